@@ -1,0 +1,20 @@
+use anyhow::Result;
+
+use super::{decide, print};
+use crate::Options;
+
+#[derive(clap::Args)]
+pub(super) struct Args {
+    #[command(flatten)]
+    options: Options,
+
+    /// Print one JSON object
+    #[arg(long)]
+    json: bool,
+}
+
+pub(super) fn run(args: &Args) -> Result<u8> {
+    let decision = decide(&args.options);
+    print(if args.json { serde_json::to_string_pretty(&decision)? } else { decision.to_string() })?;
+    Ok(decision.exit_code(args.options.require_gpu))
+}

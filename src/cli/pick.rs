@@ -1,0 +1,85 @@
+use std::fs;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+
+use super::{isolation, log, print};
+use crate::cards::{self, LookupError};
+use crate::catalog::Catalog;
+use crate::decision::{self, visible_gpus};
+use crate::driver::Branch;
+use crate::facts::{Cuda, Device};
+use crate::host::{self, Depth};
+use crate::options::parse_timeout;
+use crate::pack;
+
+#[derive(clap::Args)]
+pub(super) struct Args {
+    /// Choose for this GPU, as 8.6, sm_86 or a name such as "GTX 1080"; repeat it for several
+    #[arg(long = "gpu", env = "ARCHFIT_GPU", value_name = "GPU", value_parser = parse_gpu)]
+    gpus: Vec<Device>,
+
+    /// Choose for this driver, such as 550 or 550.144.03
+    #[arg(long, env = "ARCHFIT_DRIVER", value_name = "VERSION")]
+    driver: Option<Branch>,
+
+    /// Read the variants from this catalog.json, so that no pack is needed
+    #[arg(long, env = "ARCHFIT_CATALOG", value_name = "FILE")]
+    catalog: Option<PathBuf>,
+
+    /// The folder with catalog.json
+    #[arg(long, env = "ARCHFIT_PACK", value_name = "FOLDER", default_value = pack::DEFAULT_FOLDER)]
+    pack: PathBuf,
+
+    /// Give up on a driver that has not answered after this long
+    #[arg(long, env = "ARCHFIT_TIMEOUT", value_name = "SECONDS", value_parser = parse_timeout)]
+    #[arg(default_value = crate::options::DEFAULT_TIMEOUT)]
+    timeout: Duration,
+
+    /// Print one JSON object
+    #[arg(long)]
+    json: bool,
+}
+
+pub(super) fn run(args: &Args) -> Result<u8> {
+    let path = args.catalog.clone().unwrap_or_else(|| args.pack.join(pack::CATALOG_FILE));
+    let catalog = fs::read(&path)
+        .map_err(anyhow::Error::from)
+        .and_then(|json| Ok(Catalog::from_json(&json)?))
+        .map_err(|error| {
+            let path = path.display();
+            anyhow::anyhow!(
+                "cannot read {path}: {error}; give a release's catalog.json with --catalog"
+            )
+        })?;
+    let (gpus, driver) =
+        if args.gpus.is_empty() { this_machine(args.timeout) } else { (args.gpus.clone(), None) };
+    let pick = decision::pick(&catalog, &gpus, args.driver.or(driver))
+        .context("no variant runs on this machine's GPUs, and the catalog has no CPU variant")?;
+    if args.json {
+        print(serde_json::to_string_pretty(&pick)?)?;
+    } else {
+        let level = if pick.min_driver.is_some() { "warning: " } else { "" };
+        log(format_args!("archfit: {level}{}: {}", pick.switch_to.variant, pick.reason));
+        print(pick.switch_to.tag())?;
+    }
+    Ok(0)
+}
+
+fn this_machine(timeout: Duration) -> (Vec<Device>, Option<Branch>) {
+    let depth = if cfg!(feature = "cuda") { Depth::Identify } else { Depth::NvmlOnly };
+    let facts = host::gather(&isolation(), &depth, timeout);
+    let gpus = match &facts.cuda {
+        Cuda::Devices(probed) if !probed.is_empty() => {
+            probed.iter().map(|probed| probed.device.clone()).collect()
+        }
+        _ => visible_gpus(&facts),
+    };
+    (gpus, facts.branch())
+}
+
+fn parse_gpu(text: &str) -> Result<Device, LookupError> {
+    let capability = cards::lookup(text)?;
+    Ok(Device { name: Some(text.to_owned()), capability: Some(capability), ..Device::default() })
+}

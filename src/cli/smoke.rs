@@ -1,0 +1,49 @@
+use anyhow::Result;
+use serde::Serialize;
+
+use super::{decide, print};
+use crate::host::kernel;
+use crate::{Decision, Options, State};
+
+#[derive(clap::Args)]
+pub(super) struct Args {
+    #[command(flatten)]
+    options: Options,
+
+    /// Print one JSON object
+    #[arg(long)]
+    json: bool,
+}
+
+#[derive(Serialize)]
+struct Report<'a> {
+    passed: bool,
+    #[serde(flatten)]
+    decision: &'a Decision,
+}
+
+pub(super) fn run(Args { mut options, json }: Args) -> Result<u8> {
+    // The question is whether the kernel runs, so nothing may answer in its place.
+    options.force = None;
+    options.min_free_mib = 0;
+    let decision = decide(&options);
+    let success = match (decision.state, &decision.device) {
+        (State::Ready, Some(gpu)) => {
+            let how = if decision.simulated { "simulated" } else { "launched" };
+            let arch = gpu.kernel_arch.unwrap_or_default();
+            Some(format!("ok: kernel {how} on {} and verified (__CUDA_ARCH__ {arch})", gpu.name))
+        }
+        (State::CpuBuild, _) if !options.require_gpu => {
+            kernel::run_on_host()?;
+            Some("ok: kernel ran on the CPU and was verified".to_owned())
+        }
+        _ => None,
+    };
+    let passed = success.is_some();
+    print(match success {
+        _ if json => serde_json::to_string_pretty(&Report { passed, decision: &decision })?,
+        Some(line) => line,
+        None => format!("failed: no kernel was verified on a GPU\n{decision}"),
+    })?;
+    Ok(if passed { 0 } else { decision.exit_code(true).max(1) })
+}

@@ -1,0 +1,67 @@
+//! Whether a file runs on a GPU. Real libraries keep many modules for one GPU only, so neither
+//! "every container matches" nor "any container matches" is the right test.
+
+use serde::Serialize;
+
+use super::{Container, Entry, GpuCode, Kind};
+use crate::arch::{Capability, Fit};
+use crate::driver::Branch;
+
+/// How much of a file runs on a GPU.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Support {
+    /// No container has code for it.
+    None,
+    /// A minority has, and only as PTX: probably strays, not support.
+    Doubtful,
+    /// Some have machine code for it, or most have PTX.
+    Partial,
+    Full,
+}
+
+/// A file's code, as one GPU sees it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Coverage {
+    pub support: Support,
+    /// Containers with code for the GPU.
+    pub matching: usize,
+    /// Those of them that have machine code for it.
+    pub native: usize,
+    /// Containers with any runnable code.
+    pub total: usize,
+    /// The oldest driver that loads every matching container, where the bytes say so.
+    pub min_driver: Option<Branch>,
+}
+
+impl GpuCode {
+    pub fn coverage(&self, gpu: Capability) -> Coverage {
+        let runnable = self.containers.iter().filter(|container| !container.entries.is_empty());
+        let total = runnable.clone().count();
+        let chosen: Vec<&Entry> = runnable.filter_map(|container| container.choose(gpu)).collect();
+        let native = chosen.iter().filter(|entry| entry.kind == Kind::Sass).count();
+        let support = match chosen.len() {
+            matching if matching == total => Support::Full,
+            0 => Support::None,
+            matching if native > 0 || matching * 2 >= total => Support::Partial,
+            _ => Support::Doubtful,
+        };
+        let min_driver = chosen.iter().filter_map(|entry| entry.min_driver).max();
+        Coverage { support, matching: chosen.len(), native, total, min_driver }
+    }
+}
+
+impl Container {
+    /// The entry that a driver takes: machine code before PTX, and the nearest target.
+    fn choose(&self, gpu: Capability) -> Option<&Entry> {
+        let fits = |entry: &&Entry| match entry.kind {
+            Kind::Sass => entry.target.sass_fit(gpu) != Fit::No,
+            Kind::Ptx(_) => entry.target.ptx_fit(gpu) != Fit::No,
+        };
+        self.entries
+            .iter()
+            .filter(fits)
+            .max_by_key(|entry| (entry.kind == Kind::Sass, entry.target))
+    }
+}

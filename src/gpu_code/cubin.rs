@@ -1,0 +1,61 @@
+//! Reads the target of a bare cubin: an ELF file of machine code for one GPU.
+
+use memchr::memmem;
+
+use super::{Entry, Kind, field};
+use crate::arch::{Capability, Suffix, Target};
+use crate::driver::{Branch, CudaVersion};
+
+pub(super) const MAGIC: &[u8] = b"\x7fELF\x02\x01\x01";
+const MACHINE_CUDA: usize = 190;
+const OSABI_7: u8 = 0x33;
+const OSABI_8: u8 = 0x41;
+const SECTION_HEADER: usize = 64;
+/// No cubin without code comes near this size, and reading larger ones would cost page faults.
+const LARGEST_HOLLOW: usize = 4096;
+
+/// The cubin at the start of `bytes`, unless it is some other ELF file or holds no code.
+pub(super) fn parse(bytes: &[u8]) -> Option<Entry> {
+    if field::<2>(bytes, 18)? != MACHINE_CUDA {
+        return None;
+    }
+    let sections_end =
+        field::<8>(bytes, 40)?.checked_add(field::<2>(bytes, 60)? * SECTION_HEADER)?;
+    let cubin = bytes.get(..sections_end)?;
+    let flags = field::<4>(cubin, 48)? as u32;
+    let (abi, number, specific) = match cubin[7] {
+        OSABI_7 => (7, flags & 0xff, flags & 0x800 != 0),
+        OSABI_8 => (8, (flags >> 8) & 0xff, flags & 0x8 != 0),
+        _ => return None,
+    };
+    let capability = Capability::from_sm(number)?;
+    // From CUDA 13 the flags omit the suffix, and only the recorded command line has `f`.
+    let was_built_with = |suffix: char| {
+        let option = format!("-arch sm_{number}{suffix}");
+        abi == 8 && memmem::find(cubin, option.as_bytes()).is_some()
+    };
+    let suffix = if specific || was_built_with('a') {
+        Suffix::Specific
+    } else if was_built_with('f') {
+        Suffix::Family
+    } else {
+        Suffix::None
+    };
+    (!is_hollow(cubin)).then(|| Entry {
+        kind: Kind::Sass,
+        target: Target { capability, suffix },
+        min_driver: abi_floor(abi, capability),
+    })
+}
+
+/// Whether a cubin has no functions.
+pub(super) fn is_hollow(cubin: &[u8]) -> bool {
+    cubin.len() <= LARGEST_HOLLOW
+        && cubin.starts_with(MAGIC)
+        && memmem::find(cubin, b".text.").is_none()
+}
+
+/// Only CUDA 13 and later write ABI 8 for GPUs up to 9.0.
+pub(super) fn abi_floor(abi: u32, target: Capability) -> Option<Branch> {
+    (abi >= 8 && target.major() < 10).then(|| CudaVersion { major: 13, minor: 0 }.sass_floor())
+}

@@ -1,0 +1,175 @@
+//! A GPU's primary context, with the modules and memory that live in it.
+
+use std::ffi::{CStr, c_void};
+use std::ptr::null_mut;
+
+use cudarc::driver::sys::{self, CUcontext, CUdeviceptr, CUfunction, CUmodule};
+
+use super::{Device, call};
+use crate::facts::Failure;
+use crate::pack::Fatbin;
+
+/// Current on the thread that made it, which its raw pointer keeps it on.
+pub(crate) struct Context {
+    device: Device,
+    _handle: CUcontext,
+}
+
+pub(crate) struct Module<'a> {
+    context: &'a Context,
+    handle: CUmodule,
+}
+
+pub(crate) struct Buffer<'a> {
+    context: &'a Context,
+    address: CUdeviceptr,
+    length: usize,
+}
+
+pub(crate) enum Argument<'a> {
+    Buffer(&'a Buffer<'a>),
+    Word(u32),
+}
+
+pub(crate) struct Grid {
+    pub blocks: [u32; 2],
+    pub threads: [u32; 2],
+    pub shared_bytes: u32,
+}
+
+impl Context {
+    pub fn new(device: Device) -> Result<Self, Failure> {
+        let mut handle: CUcontext = null_mut();
+        // SAFETY: the pointer is to a live local.
+        unsafe { call!(device.driver, cuDevicePrimaryCtxRetain(&raw mut handle, device.handle)) }?;
+        let context = Self { device, _handle: handle };
+        // SAFETY: the context was just retained.
+        unsafe { call!(device.driver, cuCtxSetCurrent(handle)) }?;
+        Ok(context)
+    }
+
+    pub(super) fn free_mib(&self) -> Option<u64> {
+        let (mut free, mut total) = (0, 0);
+        // SAFETY: both pointers are to live locals.
+        unsafe { call!(self.device.driver, cuMemGetInfo_v2(&raw mut free, &raw mut total)) }
+            .ok()?;
+        Some(free as u64 >> 20)
+    }
+
+    pub fn load(&self, fatbin: &Fatbin) -> Result<Module<'_>, Failure> {
+        let mut handle: CUmodule = null_mut();
+        let image = fatbin.as_bytes().as_ptr().cast();
+        // SAFETY: the driver reads as far as the headers say, and a `Fatbin` is that long.
+        unsafe { call!(self.device.driver, cuModuleLoadData(&raw mut handle, image)) }?;
+        Ok(Module { context: self, handle })
+    }
+
+    pub fn allocate(&self, length: usize) -> Result<Buffer<'_>, Failure> {
+        let mut address: CUdeviceptr = 0;
+        // SAFETY: the pointer is to a live local.
+        unsafe { call!(self.device.driver, cuMemAlloc_v2(&raw mut address, length)) }?;
+        Ok(Buffer { context: self, address, length })
+    }
+
+    #[cfg(feature = "opencv")]
+    pub fn upload(&self, bytes: &[u8]) -> Result<Buffer<'_>, Failure> {
+        let buffer = self.allocate(bytes.len())?;
+        let (source, length) = (bytes.as_ptr().cast(), bytes.len());
+        // SAFETY: both sides hold `length` bytes, and the copy ends before `bytes` can go away.
+        unsafe {
+            call!(
+                self.device.driver,
+                cuMemcpyHtoDAsync_v2(buffer.address, source, length, null_mut())
+            )
+        }?;
+        self.synchronize().map(|()| buffer)
+    }
+
+    fn synchronize(&self) -> Result<(), Failure> {
+        // SAFETY: null names the default stream.
+        unsafe { call!(self.device.driver, cuStreamSynchronize(null_mut())) }
+    }
+}
+
+impl Module<'_> {
+    /// Runs a kernel to its end.
+    ///
+    /// # Safety
+    /// `arguments` must match the kernel's parameters, and the kernel must stay inside the buffers.
+    pub unsafe fn run(
+        &self,
+        name: &CStr,
+        grid: &Grid,
+        arguments: &[Argument],
+    ) -> Result<(), Failure> {
+        let driver = self.context.device.driver;
+        let mut function: CUfunction = null_mut();
+        let mut pointers: Vec<*mut c_void> = arguments
+            .iter()
+            .map(|argument| match argument {
+                Argument::Buffer(buffer) => (&raw const buffer.address).cast_mut().cast(),
+                Argument::Word(word) => (&raw const *word).cast_mut().cast(),
+            })
+            .collect();
+        let Grid { blocks: [blocks_x, blocks_y], threads: [threads_x, threads_y], shared_bytes } =
+            *grid;
+        // SAFETY: the driver only reads the arguments, which the caller vouches for.
+        unsafe {
+            call!(driver, cuModuleGetFunction(&raw mut function, self.handle, name.as_ptr()))?;
+            call!(
+                driver,
+                cuLaunchKernel(
+                    function,
+                    blocks_x,
+                    blocks_y,
+                    1,
+                    threads_x,
+                    threads_y,
+                    1,
+                    shared_bytes,
+                    null_mut(),
+                    pointers.as_mut_ptr(),
+                    null_mut()
+                )
+            )?;
+        }
+        self.context.synchronize()
+    }
+}
+
+impl Buffer<'_> {
+    pub fn download(&self) -> Result<Vec<u8>, Failure> {
+        let mut bytes = vec![0_u8; self.length];
+        let (driver, target) = (self.context.device.driver, bytes.as_mut_ptr().cast());
+        // SAFETY: both sides hold `length` bytes, and the copy ends before `bytes` is used.
+        unsafe {
+            call!(driver, cuMemcpyDtoHAsync_v2(target, self.address, self.length, null_mut()))
+        }?;
+        self.context.synchronize().map(|()| bytes)
+    }
+}
+
+impl Drop for Context {
+    fn drop(&mut self) {
+        let Device { driver, handle } = self.device;
+        // SAFETY: modules and buffers borrow the context, so they are gone.
+        unsafe {
+            let _ = call!(driver, cuCtxSetCurrent(null_mut()));
+            let _ = call!(driver, cuDevicePrimaryCtxRelease_v2(handle));
+        }
+    }
+}
+
+impl Drop for Module<'_> {
+    fn drop(&mut self) {
+        // SAFETY: `run` waits for its kernel, so none is in flight.
+        let _ = unsafe { call!(self.context.device.driver, cuModuleUnload(self.handle)) };
+    }
+}
+
+impl Drop for Buffer<'_> {
+    fn drop(&mut self) {
+        // SAFETY: the address came from `allocate`, and is freed once.
+        let _ = unsafe { call!(self.context.device.driver, cuMemFree_v2(self.address)) };
+    }
+}

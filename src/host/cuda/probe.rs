@@ -1,0 +1,58 @@
+//! Identifies one GPU and launches the probe kernel on it, reporting after each step.
+
+use std::path::Path;
+
+use super::context::{Argument, Context, Grid};
+use super::{Device, Driver};
+use crate::facts::{self, Failure};
+use crate::host::job::Event;
+use crate::host::kernel;
+use crate::pack::Fatbin;
+
+/// Without `fatbin`, the GPU is only identified.
+pub(in crate::host) fn probe_gpu(ordinal: u32, fatbin: Option<&Path>, emit: &dyn Fn(Event)) {
+    let started = match Driver::load() {
+        None => return emit(Event::NoLibrary),
+        Some(loaded) => loaded.and_then(|driver| {
+            emit(Event::Library(driver.describe()));
+            Ok((driver, driver.init()?))
+        }),
+    };
+    emit(Event::Init(started.clone().map(|(_, count)| count)));
+    let Ok((driver, 1..)) = started else { return };
+    let attempt = driver.device(ordinal).and_then(|device| launch(device, fatbin, emit));
+    if let Err(failure) = attempt {
+        emit(Event::Launch(Err(failure)));
+    }
+}
+
+fn launch(device: Device, fatbin: Option<&Path>, emit: &dyn Fn(Event)) -> Result<(), Failure> {
+    let identity = facts::Device {
+        name: device.name(),
+        uuid: device.uuid(),
+        capability: device.capability(),
+        free_mib: None,
+    };
+    emit(Event::Device(identity.clone()));
+    let fatbin = fatbin.ok_or_else(|| Failure::NotRun("no launch was asked for".to_owned()))?;
+    let fatbin = Fatbin::read(fatbin).map_err(|error| Failure::NotRun(error.to_string()))?;
+
+    let context = Context::new(device)?;
+    // With unified memory the page cache counts as used, so the figure means little.
+    let free_mib = context.free_mib().filter(|_| !device.shares_host_memory());
+    emit(Event::Device(facts::Device { free_mib, ..identity }));
+
+    let module = context.load(&fatbin)?;
+    let out = context.allocate(kernel::OUTPUT_WORDS * size_of::<u32>())?;
+    let nonce = kernel::nonce();
+    let grid = Grid { blocks: [1, 1], threads: [kernel::THREADS, 1], shared_bytes: 0 };
+    // SAFETY: probe.cu takes these two arguments and writes `OUTPUT_WORDS` words.
+    unsafe {
+        module.run(c"archfit_probe", &grid, &[Argument::Buffer(&out), Argument::Word(nonce)])
+    }?;
+    let bytes = out.download()?;
+    let words: Vec<u32> = bytes.as_chunks().0.iter().copied().map(u32::from_ne_bytes).collect();
+    // Reported before the clean-up, so that a driver which hangs there does not undo the result.
+    emit(Event::Launch(kernel::verify(&words, nonce)));
+    Ok(())
+}

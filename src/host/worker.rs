@@ -1,0 +1,90 @@
+//! Starts a job apart from the caller, and passes its events back.
+
+use std::io::Write;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::PathBuf;
+use std::process::Command;
+use std::{io, thread};
+
+use rustix::process::{Resource, Rlimit, Signal, set_parent_process_death_signal, setrlimit};
+
+use super::child::{Child, Output};
+use super::job::{Event, Job};
+use crate::facts::Failure;
+
+/// The hidden subcommand of the `archfit` binary that calls [`serve`].
+pub(crate) const SUBCOMMAND: &str = "probe-worker";
+/// Drivers print banners on stdout, so our lines are marked.
+const MARK: &str = "@archfit ";
+
+/// What keeps a broken driver away from the caller.
+#[derive(Clone, Debug)]
+pub(crate) enum Isolation {
+    /// A child process of this `archfit` binary.
+    Process(PathBuf),
+    /// Survives a hang, but not a crash.
+    Thread,
+}
+
+pub(super) enum Message {
+    Event(Event),
+    /// Always last, with the failure to record for whatever the job left unreported.
+    Ended(Failure),
+}
+
+impl Isolation {
+    /// Dropping the returned child ends the job.
+    pub(super) fn start(
+        &self,
+        job: Job,
+        send: impl Fn(Message) + Clone + Send + 'static,
+    ) -> Option<Child> {
+        let started = match self {
+            Self::Process(program) => {
+                in_process(Command::new(program), &job, send.clone()).map(Some)
+            }
+            Self::Thread => on_thread(job, send.clone()).map(|()| None),
+        };
+        started.unwrap_or_else(|error| {
+            send(Message::Ended(Failure::NotRun(error.to_string())));
+            None
+        })
+    }
+}
+
+fn in_process(
+    mut command: Command,
+    job: &Job,
+    send: impl Fn(Message) + Send + 'static,
+) -> io::Result<Child> {
+    command.arg(SUBCOMMAND).arg(serde_json::to_string(job)?);
+    Child::spawn(&mut command, move |output| match output {
+        Output::Line(line) => {
+            if let Some(Ok(event)) = line.strip_prefix(MARK).map(serde_json::from_str) {
+                send(Message::Event(event));
+            }
+        }
+        Output::Ended(how) => send(Message::Ended(Failure::Crashed(how))),
+    })
+}
+
+fn on_thread(job: Job, send: impl Fn(Message) + Send + 'static) -> io::Result<()> {
+    let run = move || {
+        let _ = catch_unwind(AssertUnwindSafe(|| job.run(&|event| send(Message::Event(event)))));
+        send(Message::Ended(Failure::Crashed("a panic".to_owned())));
+    };
+    thread::Builder::new().name("archfit-probe".to_owned()).spawn(run).map(drop)
+}
+
+/// The child's side of [`Isolation::Process`].
+pub(crate) fn serve(job: &str) -> serde_json::Result<()> {
+    let _ = set_parent_process_death_signal(Some(Signal::KILL));
+    // A crash here is a finding, not something to leave a core file for.
+    let _ = setrlimit(Resource::Core, Rlimit { current: Some(0), maximum: Some(0) });
+    serde_json::from_str::<Job>(job)?.run(&|event| {
+        if let Ok(json) = serde_json::to_string(&event) {
+            let _ = io::stdout().write_all(format!("\n{MARK}{json}\n").as_bytes());
+        }
+    });
+    Ok(())
+}

@@ -1,0 +1,50 @@
+//! Tells whether a program's CUDA code fits this machine's GPU, and which image to pull if not.
+//!
+//! Decide once at start-up, and pass the [`Decision`] down:
+//!
+//! ```
+//! use archfit::{Backend, Decision};
+//!
+//! fn run(decision: &Decision) {
+//!     match (decision.backend, decision.device.as_ref().and_then(|gpu| gpu.ordinal)) {
+//!         (Backend::Cuda, ordinal) => println!("on CUDA device {}", ordinal.unwrap_or(0)),
+//!         (Backend::Cpu, _) => println!("on the CPU"),
+//!     }
+//! }
+//!
+//! let decision = archfit::decide()?;
+//! eprintln!("{}", decision.log_line());
+//! run(&decision);
+//! # Ok::<(), archfit::OptionsError>(())
+//! ```
+
+#[cfg(not(target_os = "linux"))]
+compile_error!("archfit runs on Linux only; on Windows or macOS, use it in a container or in WSL2");
+
+pub mod arch;
+pub mod cards;
+pub mod catalog;
+pub mod driver;
+pub mod gpu_code;
+pub mod inspect;
+pub mod pack;
+
+mod host;
+mod options;
+mod report;
+mod startup;
+
+// Public for the binary and the tests, and not a stable interface.
+#[doc(hidden)]
+pub mod cli;
+#[doc(hidden)]
+pub mod decision;
+#[doc(hidden)]
+pub mod facts;
+
+pub use decision::{Backend, Decision, Gpu, State, Switch};
+pub use options::{Options, OptionsError};
+pub use startup::{decide, decide_with};
+
+/// The version of this crate. A pack must come from the same one.
+pub const VERSION: &str = env!("CARGO_PKG_VERSION");

@@ -1,0 +1,75 @@
+//! A decision as text: a short report for `doctor`, and one line for logs.
+
+use std::fmt;
+
+use crate::arch::Fit;
+use crate::decision::{Backend, Decision, Gpu, ON_THE_CPU};
+
+impl fmt::Display for Backend {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Cpu => "cpu",
+            Self::Cuda => "cuda",
+        })
+    }
+}
+
+impl Decision {
+    /// The backend, the reason and, with a warning or a better tag, the fix.
+    pub fn log_line(&self) -> String {
+        let level = if self.warn { "warning: " } else { "" };
+        let fix = self.fix.iter().filter(|_| self.warn || self.switch_to.is_some());
+        let fix = fix.map(|fix| format!("; fix: {fix}"));
+        let notes = self.notes.iter().map(|note| format!("; note: {note}"));
+        let details: String = fix.chain(notes).collect();
+        format!("archfit: {level}backend {}: {}{details}", self.backend, self.reason)
+    }
+
+    /// The line to log instead of starting, when a GPU is required and none can be used.
+    pub fn refusal_line(&self) -> String {
+        let fix = self.fix.as_ref().map(|fix| format!("; fix: {fix}")).unwrap_or_default();
+        let cause = self.reason.strip_suffix(ON_THE_CPU).unwrap_or(&self.reason);
+        format!("archfit: error: --require-gpu refuses backend cpu: {cause}{fix}")
+    }
+
+    fn describe(&self, gpu: &Gpu) -> String {
+        let mut text = gpu.name.clone();
+        if let Some(capability) = gpu.capability {
+            text += &format!(" (compute capability {capability})");
+        }
+        if let Some(driver) = &self.driver {
+            text += &format!(", driver {driver}");
+        }
+        if self.gpus.len() > 1 {
+            text += match gpu.fits {
+                _ if self.device.as_ref() == Some(gpu) => ": in use",
+                Fit::Yes => ": fits",
+                Fit::No => ": does not fit",
+                Fit::Unknown => ": may fit",
+            };
+        }
+        text
+    }
+}
+
+impl fmt::Display for Decision {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}: {}", if self.warn { "warning" } else { "ok" }, self.reason)?;
+        let mut row = |label: &str, text: &str| write!(f, "\n  {label:<8}{text}");
+        for gpu in &self.gpus {
+            row("GPU", &self.describe(gpu))?;
+        }
+        if let Some(image) = &self.image {
+            row("image", image)?;
+        }
+        for note in &self.notes {
+            row("note", note)?;
+        }
+        let pull = self.switch_to.as_ref().map(|switch| switch.pull_command());
+        match &self.fix {
+            Some(fix) if Some(fix) == pull.as_ref() => row("switch", fix),
+            Some(fix) => row("fix", fix),
+            None => Ok(()),
+        }
+    }
+}
