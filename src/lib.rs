@@ -41,6 +41,9 @@ pub mod cli;
 pub mod decision;
 #[doc(hidden)]
 pub mod facts;
+#[cfg(feature = "sources")]
+#[doc(hidden)]
+pub mod sources;
 
 pub use decision::{Backend, Decision, Gpu, State, Switch};
 pub use options::{Options, OptionsError};

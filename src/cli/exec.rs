@@ -15,9 +15,22 @@ pub(super) struct Args {
     #[command(flatten)]
     options: Options,
 
+    /// For an image's entrypoint: `doctor` after this many words of COMMAND is archfit's own
+    #[arg(long, value_name = "WORDS", hide = true)]
+    entrypoint_length: Option<usize>,
+
     /// The program and its arguments
     #[arg(required = true, trailing_var_arg = true, value_name = "COMMAND")]
     command: Vec<OsString>,
+}
+
+impl Args {
+    /// The arguments of `docker run IMAGE doctor …`, if that is what this is.
+    pub(super) fn doctor_arguments(&self) -> Option<&[OsString]> {
+        self.command
+            .get(self.entrypoint_length?..)
+            .filter(|rest| rest.first().is_some_and(|word| word == "doctor"))
+    }
 }
 
 /// Returns only if the command was refused or could not be started.

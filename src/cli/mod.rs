@@ -6,6 +6,7 @@ mod inspect;
 mod pick;
 mod smoke;
 
+use std::ffi::OsString;
 use std::fmt::Display;
 use std::io::{self, Write};
 use std::path::Path;
@@ -55,19 +56,26 @@ enum Command {
 }
 
 pub fn main() -> ExitCode {
-    let matches = ignore_empty_variables(Cli::command()).get_matches();
-    let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
-    ExitCode::from(run(cli.command).unwrap_or_else(|error| {
+    ExitCode::from(run(parse(std::env::args_os().skip(1))).unwrap_or_else(|error| {
         log(format_args!("error: {error:#}"));
         1
     }))
+}
+
+fn parse(arguments: impl Iterator<Item = OsString>) -> Command {
+    let matches = ignore_empty_variables(Cli::command())
+        .get_matches_from(["archfit".into()].into_iter().chain(arguments));
+    Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit()).command
 }
 
 fn run(command: Command) -> Result<u8> {
     match command {
         Command::Doctor(args) => doctor::run(&args),
         Command::Smoke(args) => smoke::run(args),
-        Command::Exec(args) => Ok(exec::run(&args)),
+        Command::Exec(args) => match args.doctor_arguments() {
+            Some(arguments) => run(parse(arguments.iter().cloned())),
+            None => Ok(exec::run(&args)),
+        },
         Command::Pick(args) => pick::run(&args),
         Command::Inspect(args) => inspect::run(&args),
         Command::Completions { shell } => {

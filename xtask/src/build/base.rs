@@ -1,0 +1,91 @@
+//! Fetches the image that a variant builds on: from a registry by its locked digest, or from a Dockerfile.
+
+use std::fs::File;
+
+use anyhow::{Context, Result};
+use flate2::Compression;
+use flate2::read::GzEncoder;
+
+use crate::config::{Base, Variant};
+use crate::engine::EngineChoice;
+use crate::lock::Lock;
+use crate::oci::spec::{self, Manifest};
+use crate::oci::{Digest, Image, Layout};
+use crate::project::Project;
+use crate::{files, progress};
+
+pub(super) fn fetch(
+    project: &Project,
+    variant: &Variant,
+    lock: &Lock,
+    engine: &EngineChoice,
+) -> Result<Option<Image>> {
+    let image = match (&variant.base, &lock.base) {
+        (None, _) => return Ok(None),
+        (Some(Base { dockerfile: Some(dockerfile), context, .. }), _) => {
+            from_dockerfile(project, variant, dockerfile, context.as_deref().unwrap_or("."), engine)
+        }
+        (Some(_), locked) => {
+            let _locked = locked.as_ref().context("the lock has no base")?;
+            anyhow::bail!("REGISTRY")
+        }
+    };
+    image.map(Some).with_context(|| format!("cannot get the base of {}", variant.name))
+}
+
+fn from_dockerfile(
+    project: &Project,
+    variant: &Variant,
+    dockerfile: &str,
+    context: &str,
+    engine: &EngineChoice,
+) -> Result<Image> {
+    let engine = engine.find()?;
+    progress::status("Building", format_args!("{dockerfile} for {}", variant.name));
+    // One tag for each variant, so that a rebuilt base leaves no pile of named images behind.
+    let tag = format!("archfit-base:{}", Digest::of_debug(&(&project.root, &variant.name)).short());
+    let toolkit = variant.gpu.as_ref().map(|gpu| gpu.toolkit.to_string()).unwrap_or_default();
+    let arguments = [("ARCHFIT_VARIANT", &*variant.name), ("ARCHFIT_TOOLKIT", &toolkit)];
+    let id = engine.build(
+        &project.root.join(dockerfile),
+        &project.root.join(context),
+        &arguments,
+        &tag,
+    )?;
+
+    let layout = Layout::at(&project.work_folder()?.join("bases").join(&variant.name));
+    let stamp = layout.folder.join("image-id");
+    let is_current = files::read(&stamp).is_ok_and(|saved| saved == id.as_bytes());
+    let is_intact = |image: &Image| image.blobs().all(|blob| layout.has_intact(&blob.digest));
+    if let Some(image) = layout.image().ok().filter(|image| is_current && is_intact(image)) {
+        return Ok(image);
+    }
+    let _step = progress::step("Exporting", format_args!("the base of {}", variant.name));
+    files::remove_folder(&layout.folder)?;
+    let image = compress(&engine.save(&tag, &layout)?)?;
+    files::write(&stamp, id.as_bytes()).map(|()| image)
+}
+
+/// Engines save layers as plain tars, which nobody wants to push.
+fn compress(image: &Image) -> Result<Image> {
+    let layout = &image.layout;
+    let mut layers = image.manifest.layers.clone();
+    let plain = layers
+        .iter_mut()
+        .zip(&image.config.rootfs.diff_ids)
+        .filter(|(layer, diff_id)| layer.digest == diff_id.0);
+    let mut replaced = Vec::new();
+    for (layer, _) in plain {
+        let path = layout.blob_path(&layer.digest);
+        *layer = layout.write_blob(
+            spec::LAYER_GZIP,
+            GzEncoder::new(File::open(&path)?, Compression::default()),
+        )?;
+        replaced.push(path);
+    }
+    replaced.iter().for_each(|path| drop(std::fs::remove_file(path)));
+    layout.write_index(vec![
+        layout.write_json(spec::MANIFEST, &Manifest::new(image.manifest.config.clone(), layers))?,
+    ])?;
+    layout.image()
+}

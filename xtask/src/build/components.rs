@@ -1,0 +1,124 @@
+//! Works out which packages and crates an image holds, and gathers their licence texts.
+
+use std::collections::{BTreeSet, HashSet};
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use walkdir::WalkDir;
+
+use super::libraries::files_of;
+use super::rust::Compiled;
+use crate::components::{Component, Components, Ecosystem};
+use crate::conventions::{COMPONENTS_FILE, LICENCE_FOLDER};
+use crate::files;
+use crate::lock::Lock;
+use crate::oci::{Node, Tree};
+use crate::toolchain::Toolchain;
+
+const LICENCE_NAMES: [&str; 6] =
+    ["LICENSE", "LICENCE", "COPYING", "COPYRIGHT", "NOTICE", "UNLICENSE"];
+
+/// The list of components, and their licences, as a tree.
+pub(super) fn describe(
+    shipped: &[&Tree],
+    compiled: &Compiled,
+    toolchain: &Toolchain,
+    lock: &Lock,
+) -> Result<Tree> {
+    let mut tree = Tree::default();
+    let mut components = BTreeSet::new();
+    let mut add = |mut component: Component, folder: &Path, texts: Vec<PathBuf>| -> Result<()> {
+        for text in texts {
+            let name = text.strip_prefix(folder)?.display();
+            let path = format!("{LICENCE_FOLDER}/{}-{}/{name}", component.name, component.version);
+            tree.insert(&path, Node::data(files::read(&text)?));
+            component.license_files.push(path);
+        }
+        components.insert(component);
+        Ok(())
+    };
+
+    let shipped: HashSet<&Path> = shipped.iter().flat_map(|tree| files_of(tree)).collect();
+    for prefix in toolchain.prefixes() {
+        let own_files: HashSet<&Path> =
+            shipped.iter().filter_map(|path| path.strip_prefix(&prefix.0).ok()).collect();
+        for package in lock.packages.iter().filter(|_| !own_files.is_empty()) {
+            let Some(installed) = prefix.installed(package)? else { continue };
+            if installed.files.iter().any(|file| own_files.contains(file.as_path())) {
+                let folder =
+                    installed.extracted_package_dir.unwrap_or_default().join("info/licenses");
+                add(conda_component(package), &folder, files_under(&folder, usize::MAX))?;
+            }
+        }
+    }
+    for (id, manifest) in &compiled.crates {
+        let (folder, texts) = crate_licences(manifest);
+        add(crate_component(id, manifest)?, folder, texts)?;
+    }
+
+    let list = Components { schema: 1, components: components.into_iter().collect() };
+    tree.insert(COMPONENTS_FILE, Node::data(serde_json::to_vec_pretty(&list)?));
+    Ok(tree)
+}
+
+fn conda_component(package: &crate::lock::Package) -> Component {
+    let (name, version) = (package.name.clone(), package.version.clone());
+    let qualifiers =
+        format!("build={}&channel={}&subdir={}", package.build(), package.channel, package.subdir);
+    Component {
+        ecosystem: Ecosystem::Conda,
+        purl: format!("pkg:conda/{name}@{}?{qualifiers}", version.replace('+', "%2B")),
+        name,
+        version,
+        license: package.license.clone(),
+        sha256: Some(package.sha256.clone()),
+        license_files: Vec::new(),
+    }
+}
+
+fn crate_component(id: &str, manifest: &Path) -> Result<Component> {
+    let field = |name: &str| package_field(manifest, name);
+    let name = field("name")?.unwrap_or_default();
+    // A package id ends in `#VERSION` or `#NAME@VERSION`.
+    let version = id.rsplit(['#', '@']).next().unwrap_or_default().to_owned();
+    Ok(Component {
+        ecosystem: Ecosystem::Cargo,
+        purl: format!("pkg:cargo/{name}@{}", version.replace('+', "%2B")),
+        name,
+        version,
+        license: field("license")?,
+        sha256: None,
+        license_files: Vec::new(),
+    })
+}
+
+/// A text field of `[package]`, or of the `[workspace.package]` that it inherits from.
+fn package_field(manifest: &Path, name: &str) -> Result<Option<String>> {
+    let read = |path: &Path| anyhow::Ok(toml::from_slice::<toml::Value>(&files::read(path)?)?);
+    let field = |table: Option<&toml::Value>| table?.get("package")?.get(name).cloned();
+    Ok(match field(Some(&read(manifest)?)) {
+        Some(toml::Value::String(text)) => Some(text),
+        Some(_) => (manifest.ancestors().skip(1))
+            .find_map(|folder| field(read(&folder.join("Cargo.toml")).ok()?.get("workspace")))
+            .and_then(|value| value.as_str().map(str::to_owned)),
+        None => None,
+    })
+}
+
+/// A crate's own licence files, or else those at the root of its workspace.
+fn crate_licences(manifest: &Path) -> (&Path, Vec<PathBuf>) {
+    let is_licence = |path: &PathBuf| {
+        let name = path.file_name().unwrap_or_default().to_string_lossy().to_ascii_uppercase();
+        LICENCE_NAMES.iter().any(|start| name.starts_with(start))
+    };
+    let folders = manifest.ancestors().skip(1).filter(|folder| folder.join("Cargo.toml").exists());
+    let mut found = folders.map(|folder| {
+        (folder, files_under(folder, 1).into_iter().filter(is_licence).collect::<Vec<_>>())
+    });
+    found.find(|(_, texts)| !texts.is_empty()).unwrap_or((manifest, Vec::new()))
+}
+
+fn files_under(folder: &Path, depth: usize) -> Vec<PathBuf> {
+    let entries = WalkDir::new(folder).max_depth(depth).sort_by_file_name().into_iter().flatten();
+    entries.map(walkdir::DirEntry::into_path).filter(|path| path.is_file()).collect()
+}

@@ -1,0 +1,201 @@
+//! The environment in which Cargo and its build scripts see the locked toolchain.
+
+use std::collections::BTreeMap;
+use std::env;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail};
+use archfit::arch::{ArchList, Suffix, Target};
+use xshell::Cmd;
+
+use crate::config::{self, Variant};
+use crate::conventions::PRIVATE_LIBRARY_FOLDER;
+use crate::platform::PLATFORM;
+use crate::progress;
+use crate::toolchain::{Prefix, Toolchain};
+
+/// They would change nvcc's output behind the config's back.
+pub(super) const NVCC_FLAG_VARIABLES: [&str; 2] = ["NVCC_APPEND_FLAGS", "NVCC_PREPEND_FLAGS"];
+
+#[derive(Clone, Debug)]
+pub struct Environment {
+    variables: BTreeMap<String, String>,
+    rustflags: Vec<String>,
+    /// Put in front of `PATH`.
+    programs: Vec<PathBuf>,
+}
+
+impl Environment {
+    /// The shared compilers, and nothing of any variant.
+    pub(super) fn shared(shared: &Prefix) -> Self {
+        let target = PLATFORM.rust_target.replace('-', "_");
+        let tools = [("CC", "gcc"), ("CXX", "g++"), ("AR", "ar")];
+        let variables =
+            tools.map(|(name, tool)| (format!("{name}_{target}"), text(&shared.tool(tool))));
+        let rustflags = vec![
+            format!("-Clinker={}", shared.tool("gcc").display()),
+            format!("-Clink-arg={}", shared.no_rpath_argument()),
+            // The old kind of RPATH, which a library's own dependencies inherit.
+            format!("-Clink-arg=-Wl,--disable-new-dtags,-rpath,{PRIVATE_LIBRARY_FOLDER}"),
+        ];
+        let mut environment = Self { variables: variables.into(), rustflags, programs: Vec::new() };
+        environment.add_prefix(shared);
+        environment
+    }
+
+    /// For building `variant` of the workspace at `root`.
+    pub fn for_variant(root: &Path, variant: &Variant, toolchain: &Toolchain) -> Result<Self> {
+        let mut environment = Self::shared(&toolchain.shared);
+        let sees_own = variant.cargo.uses_toolkit || variant.gpu.is_none();
+        let own = toolchain.own.as_ref().filter(|_| sees_own);
+        if let Some(own) = own {
+            environment.add_prefix(own);
+            if let Some(gpu) = &variant.gpu {
+                environment.add_toolkit(own, &toolchain.shared, &gpu.archs);
+            }
+        }
+        for (name, value) in &variant.cargo.env {
+            let value = expand(value, root, &toolchain.shared, toolchain.own.as_ref());
+            environment.set(
+                name,
+                value.with_context(|| format!("`cargo.env.{name}` in {}", config::PATH))?,
+            );
+        }
+
+        // Our flags go in a variable that overrides all others, so those are carried over.
+        let inherited = match environment.variables.remove("RUSTFLAGS") {
+            Some(flags) => flags.split_whitespace().map(str::to_owned).collect(),
+            None => {
+                cargo_config2::Config::load_with_cwd(root)?
+                    .rustflags(PLATFORM.rust_target)?
+                    .unwrap_or_default()
+                    .flags
+            }
+        };
+        if inherited.iter().any(|flag| flag.ends_with("target-cpu=native")) {
+            progress::line(
+                "warning: target-cpu=native ties the image to this machine's CPU\n  hint: set RUSTFLAGS under `cargo.env`",
+            );
+        }
+        environment.rustflags.splice(0..0, inherited);
+        Ok(environment)
+    }
+
+    /// Lets the binaries run on this machine, straight from the toolchain's libraries.
+    pub fn running_here(mut self, shared: &Prefix) -> Self {
+        self.rustflags.push(format!("-Clink-arg=-Wl,-rpath,{}", shared.0.join("lib").display()));
+        self
+    }
+
+    /// Keeps this machine's paths out of what is compiled. Later pairs win.
+    pub(super) fn remapping(mut self, folders: &[(&Path, &str)]) -> Self {
+        let maps: Vec<String> =
+            folders.iter().map(|(folder, name)| format!("{}={name}", folder.display())).collect();
+        self.rustflags.extend(maps.iter().map(|map| format!("--remap-path-prefix={map}")));
+        let quoted =
+            maps.iter().map(|map| format!("'-ffile-prefix-map={}'", map.replace('\'', r"'\''")));
+        let flags = quoted.collect::<Vec<_>>().join(" ");
+        for name in ["CFLAGS", "CXXFLAGS"] {
+            let name = format!("{name}_{}", PLATFORM.rust_target.replace('-', "_"));
+            self.variables.entry(name).or_insert_with(|| flags.clone());
+        }
+        self.variables.entry("CC_SHELL_ESCAPED_FLAGS".to_owned()).or_insert("1".to_owned());
+        self
+    }
+
+    pub fn apply<'a>(&self, command: Cmd<'a>) -> Result<Cmd<'a>> {
+        // Without repeats, because rustup prepends to it and build scripts watch it.
+        let inherited = env::var_os("PATH").unwrap_or_default();
+        let path: indexmap::IndexSet<PathBuf> =
+            self.programs.iter().cloned().chain(env::split_paths(&inherited)).collect();
+        let command = NVCC_FLAG_VARIABLES.into_iter().fold(command, Cmd::env_remove);
+        Ok(command
+            .env("PATH", env::join_paths(path)?)
+            .env("CARGO_ENCODED_RUSTFLAGS", self.rustflags.join("\x1f"))
+            .envs(&self.variables))
+    }
+
+    fn set(&mut self, name: &str, value: String) {
+        self.variables.insert(name.to_owned(), value);
+    }
+
+    fn add_prefix(&mut self, prefix: &Prefix) {
+        for folder in prefix.library_folders().iter().filter(|folder| folder.is_dir()) {
+            self.rustflags.push(format!("-Clink-arg=-L{}", folder.display()));
+            self.rustflags.push(format!("-Clink-arg=-Wl,-rpath-link,{}", folder.display()));
+        }
+        for (name, folder) in [
+            ("PKG_CONFIG_PATH", prefix.0.join("lib/pkgconfig")),
+            ("CMAKE_PREFIX_PATH", prefix.0.clone()),
+        ] {
+            let rest = self.variables.get(name).map(|rest| format!(":{rest}")).unwrap_or_default();
+            self.set(name, text(&folder) + &rest);
+        }
+        self.programs.insert(0, prefix.0.join("bin"));
+    }
+
+    fn add_toolkit(&mut self, toolkit: &Prefix, shared: &Prefix, archs: &ArchList) {
+        let cmake = cmake_architectures(archs);
+        let lowest = archs.sass.first().map(|target| target.capability.sm().to_string());
+        for (names, value) in [
+            (&["NVCC", "CUDACXX"][..], text(&toolkit.nvcc())),
+            (&["CUDA_HOME", "CUDA_PATH", "CUDA_ROOT"], text(&toolkit.cuda_home())),
+            (&["NVCC_CCBIN", "CUDAHOSTCXX"], text(&shared.tool("g++"))),
+            (&["CUDAARCHS", "CMAKE_CUDA_ARCHITECTURES"], cmake),
+            (&["TORCH_CUDA_ARCH_LIST"], torch_arch_list(archs)),
+            (&["CUDA_COMPUTE_CAP"], lowest.unwrap_or_default()),
+        ] {
+            names.iter().for_each(|name| self.set(name, value.clone()));
+        }
+        self.rustflags
+            .push(format!("-Clink-arg=-L{}", toolkit.cuda_home().join("lib/stubs").display()));
+        self.programs.insert(0, shared.plain_compiler_folder());
+    }
+}
+
+fn cmake_architectures(archs: &ArchList) -> String {
+    // In CMake a bare number means machine code and PTX.
+    let entry = |target: &Target| {
+        format!("{target}{}", if archs.ptx.contains(target) { "" } else { "-real" })
+    };
+    archs.sass.iter().map(entry).collect::<Vec<_>>().join(";")
+}
+
+fn torch_arch_list(archs: &ArchList) -> String {
+    let entry = |target: &Target| {
+        let suffix = match target.suffix {
+            Suffix::None => "",
+            Suffix::Specific => "a",
+            Suffix::Family => "f",
+        };
+        format!(
+            "{}{suffix}{}",
+            target.capability,
+            if archs.ptx.contains(target) { "+PTX" } else { "" }
+        )
+    };
+    archs.sass.iter().map(entry).collect::<Vec<_>>().join(";")
+}
+
+/// Fills in the three placeholders. No shell is involved.
+pub(super) fn expand(
+    value: &str,
+    root: &Path,
+    shared: &Prefix,
+    own: Option<&Prefix>,
+) -> Result<String> {
+    let expanded = value
+        .replace("${prefix}", &text(&shared.0))
+        .replace("${variant-prefix}", &text(&own.unwrap_or(shared).0))
+        .replace("${workspace}", &text(root));
+    if expanded.contains("${") {
+        bail!(
+            "`{value}` has an unknown placeholder\nhint: there are ${{prefix}}, ${{variant-prefix}} and ${{workspace}}"
+        );
+    }
+    Ok(expanded)
+}
+
+fn text(path: &Path) -> String {
+    path.display().to_string()
+}

@@ -1,0 +1,112 @@
+//! Finds every shared library that the binaries need, by following their links as the loader would.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, ensure};
+
+use super::rust::Compiled;
+use crate::config::{self, Variant};
+use crate::conventions::{DRIVER_NEEDS, PRIVATE_LIBRARY_FOLDER, SYSTEM_LIBRARY_FOLDER};
+use crate::cuda_names::is_driver_library;
+use crate::elf::Linkage;
+use crate::oci::{Content, Node, Tree};
+use crate::platform::PLATFORM;
+use crate::toolchain::{Prefix, Toolchain};
+
+/// Split by how widely they are shared.
+#[derive(Default)]
+pub(super) struct Libraries {
+    /// Empty on a base, which brings its own.
+    pub glibc: Tree,
+    pub shared: Tree,
+    pub own: Tree,
+}
+
+/// A library that cannot be found is left for the audit to report.
+pub(super) fn collect(
+    variant: &Variant,
+    toolchain: &Toolchain,
+    compiled: &Compiled,
+    extra_files: &Tree,
+) -> Result<Libraries> {
+    let glibc_folder = toolchain.shared.glibc_folder();
+    let prefixes =
+        [&toolchain.shared].into_iter().chain(&toolchain.own).flat_map(Prefix::library_folders);
+    let folders: Vec<PathBuf> = [glibc_folder.clone()]
+        .into_iter()
+        .chain(prefixes)
+        .chain(compiled.library_folders.iter().cloned())
+        .collect();
+    let find = |soname: &str, nearby: &[PathBuf]| {
+        folders.iter().chain(nearby).map(|folder| folder.join(soname)).find(|path| path.is_file())
+    };
+    for soname in &variant.libraries {
+        ensure!(
+            find(soname, &[]).is_some() && !soname.contains('/'),
+            "no package of {} has the library {soname}\nhint: in {}, `libraries` takes sonames such as libcudnn.so.9, from `packages`",
+            variant.name,
+            config::PATH
+        );
+    }
+
+    let always = DRIVER_NEEDS.into_iter().chain([PLATFORM.loader]).map(str::to_owned);
+    let mut pending: Vec<(String, Vec<PathBuf>)> =
+        always.chain(variant.libraries.clone()).map(|soname| (soname, Vec::new())).collect();
+    for program in compiled.binaries.values().map(PathBuf::as_path).chain(files_of(extra_files)) {
+        pending.extend(needs(program)?);
+    }
+    let mut found: BTreeMap<String, PathBuf> = BTreeMap::new();
+    let mut seen = BTreeSet::new();
+    while let Some((soname, nearby)) = pending.pop() {
+        let is_wanted = !is_driver_library(&soname) && seen.insert(soname.clone());
+        if let Some(path) = find(&soname, &nearby).filter(|_| is_wanted) {
+            let path = path.canonicalize()?;
+            pending.extend(needs(&path)?);
+            found.insert(soname, path);
+        }
+    }
+
+    let folder =
+        if variant.base.is_some() { PRIVATE_LIBRARY_FOLDER } else { SYSTEM_LIBRARY_FOLDER };
+    let mut libraries = Libraries::default();
+    let mut stored_as: BTreeMap<&Path, &str> = BTreeMap::new();
+    for (soname, path) in &found {
+        let tree = match path {
+            _ if path.starts_with(&glibc_folder) && variant.base.is_some() => continue,
+            _ if path.starts_with(&glibc_folder) => &mut libraries.glibc,
+            _ if toolchain.shared.holds(path) => &mut libraries.shared,
+            _ => &mut libraries.own,
+        };
+        // Several sonames can be one file, as with BLAS and LAPACK.
+        let first = *stored_as.entry(path).or_insert(soname);
+        let node = if first == soname {
+            Node::program(path.clone())
+        } else {
+            Node::Symlink(first.to_owned())
+        };
+        tree.insert(format!("{folder}/{soname}"), node);
+    }
+    Ok(libraries)
+}
+
+/// The files on this machine that a tree's nodes are copied from.
+pub(super) fn files_of(tree: &Tree) -> impl Iterator<Item = &Path> {
+    tree.0.values().filter_map(|node| match node {
+        Node::File { content: Content::File(path), .. } => Some(path.as_path()),
+        _ => None,
+    })
+}
+
+/// Each soname that a file needs, with the folders that its own RPATH adds.
+fn needs(path: &Path) -> Result<Vec<(String, Vec<PathBuf>)>> {
+    let linkage = Linkage::of_file(path)?.unwrap_or_default();
+    let origin = path.parent().unwrap_or(path).display().to_string();
+    // An absolute RPATH would reach this machine's own libraries, which no lock covers.
+    let nearby: Vec<PathBuf> = linkage
+        .search_folders(&origin)
+        .filter(|folder| folder.starts_with(&origin))
+        .map(PathBuf::from)
+        .collect();
+    Ok(linkage.needed.iter().map(|soname| (soname.clone(), nearby.clone())).collect())
+}

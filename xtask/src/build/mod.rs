@@ -1,0 +1,132 @@
+//! Turns a workspace into one OCI layout and one pack for each variant.
+
+mod base;
+mod components;
+mod environment;
+mod gate;
+mod image_config;
+mod kernels;
+mod libraries;
+mod pack;
+mod rust;
+mod skeleton;
+mod source;
+mod stack;
+
+use std::fs;
+
+use anyhow::Result;
+
+use crate::config::Variant;
+use crate::contents::Reader;
+use crate::conventions::BIN_FOLDER;
+use crate::engine::EngineChoice;
+use crate::lock::Lock;
+use crate::oci::{Layout, Node, Tree, spec};
+use crate::project::Project;
+use crate::record::{Built, Record};
+use crate::toolchain::Toolchain;
+use crate::{files, progress};
+use rust::Compiler;
+use source::Checkout;
+use stack::Stack;
+
+pub use environment::Environment;
+
+pub struct Builder<'a> {
+    project: &'a Project,
+    reader: &'a Reader,
+    engine: &'a EngineChoice,
+    compiler: Compiler<'a>,
+    checkout: Checkout,
+}
+
+impl<'a> Builder<'a> {
+    /// The caller holds [`Project::exclusive`].
+    pub fn new(project: &'a Project, reader: &'a Reader, engine: &'a EngineChoice) -> Result<Self> {
+        Ok(Self {
+            project,
+            reader,
+            engine,
+            compiler: Compiler::new(project)?,
+            checkout: Checkout::read(project)?,
+        })
+    }
+
+    pub fn build(&mut self, variant: &Variant) -> Result<Built> {
+        let project = self.project;
+        let lock = Lock::read(&project.lock_path(&variant.name))?;
+        let toolchain = Toolchain::install(&project.config, variant, &lock)?;
+        let base = base::fetch(project, variant, &lock, self.engine)?;
+        let fatbins = kernels::compile(project, variant, &toolchain)?;
+        let compiled = self.compiler.compile(variant, &toolchain)?;
+
+        let _step = progress::step("Assembling", &variant.name);
+        let extra_files = skeleton::extra_files(project, variant, &toolchain)?;
+        let libraries = libraries::collect(variant, &toolchain, &compiled, &extra_files)?;
+        let shipped = [&libraries.glibc, &libraries.shared, &libraries.own, &extra_files];
+        let components = components::describe(&shipped, &compiled, &toolchain, &lock)?;
+        let mut binaries = Tree::default();
+        for (name, path) in &compiled.binaries {
+            binaries.insert(format!("{BIN_FOLDER}/{name}"), Node::program(path.clone()));
+        }
+
+        // From what changes least to what changes most, so that variants and releases share layers.
+        let mut stack = Stack::new(project, self.reader, &toolchain, base.as_ref())?;
+        stack
+            .push("system", skeleton::system(libraries.glibc, stack.contents(), base.is_some()))?;
+        stack.push("libraries", libraries.shared)?;
+        stack.push("variant libraries", libraries.own)?;
+        stack.push("user", skeleton::user(variant, base.is_some()))?;
+        stack.push("files", extra_files)?;
+        stack.push("licences", components)?;
+        stack.push("binaries", binaries)?;
+        let pack = pack::assemble(project, variant, fatbins, stack.contents())?;
+        stack.push("pack", pack.tree())?;
+
+        let config = image_config::write(
+            project,
+            variant,
+            &pack.catalog,
+            &self.checkout,
+            base.as_ref(),
+            stack.layers(),
+        )?;
+        pack.write_to(&project.pack_folder(&variant.name)?)?;
+        self.write_layout(variant, &stack, &config)
+    }
+
+    fn write_layout(
+        &self,
+        variant: &Variant,
+        stack: &Stack,
+        config: &spec::ImageConfig,
+    ) -> Result<Built> {
+        let folder = self.project.layout_folder(&variant.name)?;
+        let earlier = Record::read(&Layout::at(&folder));
+        files::replace_folder(&folder, |partial| {
+            let layout = Layout::at(partial);
+            let layers = stack.link_into(&layout)?;
+            let manifest = spec::Manifest::new(layout.write_json(spec::CONFIG, config)?, layers);
+            let mut descriptor = layout.write_json(spec::MANIFEST, &manifest)?;
+            descriptor.platform = Some(config.platform.clone());
+            descriptor
+                .annotations
+                .insert(spec::REF_NAME.to_owned(), format!("latest{}", variant.suffix));
+            let source = self.checkout.source(self.project, variant)?;
+            let record = match earlier.filter(|earlier| earlier.digest == descriptor.digest) {
+                Some(earlier) => Record { source, ..earlier },
+                None => Record::new(descriptor.digest.clone(), source),
+            };
+            layout.write_index(vec![descriptor])?;
+            record.write(&layout)
+        })?;
+        Built::open(self.project, &variant.name)
+    }
+
+    /// Drops the intermediate files that no image uses any more.
+    pub fn finish(self) -> Result<()> {
+        let _ = fs::remove_dir_all(self.compiler.staging());
+        stack::prune(self.project)
+    }
+}

@@ -1,0 +1,118 @@
+//! The parts of an image that are not compiled: system folders, the user, and extra files.
+
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use walkdir::WalkDir;
+
+use super::environment::expand;
+use crate::config::{self, Variant};
+use crate::contents::Contents;
+use crate::oci::{Content, Node, Tree};
+use crate::project::Project;
+use crate::toolchain::Toolchain;
+
+const HOME: &str = "/home/app";
+pub(super) const CA_BUNDLE: &str = "/etc/ssl/certs/ca-certificates.crt";
+
+/// Adds to `glibc` what a container and the NVIDIA runtime expect, where a base does not have it.
+pub(super) fn system(glibc: Tree, below: &Contents, has_base: bool) -> Tree {
+    let mut expected = vec![
+        ("/tmp", Node::Folder { mode: 0o1777, uid: 0, gid: 0 }),
+        // The CDI hook adds its folders here, and older ones do not create the file.
+        ("/etc/ld.so.conf", Node::data("include /etc/ld.so.conf.d/*.conf\n")),
+        ("/etc/ld.so.conf.d", Node::FOLDER),
+    ];
+    if !has_base {
+        expected.extend([
+            ("/bin", Node::Symlink("usr/bin".to_owned())),
+            ("/lib", Node::Symlink("usr/lib".to_owned())),
+            ("/lib64", Node::Symlink("usr/lib64".to_owned())),
+            ("/usr/bin", Node::FOLDER),
+            ("/usr/lib", Node::FOLDER),
+            ("/etc/nsswitch.conf", Node::data("passwd: files\ngroup: files\nhosts: files dns\n")),
+        ]);
+    }
+    let mut tree = glibc;
+    for (path, node) in expected.into_iter().filter(|(path, _)| below.open(path).is_none()) {
+        tree.insert(path, node);
+    }
+    tree
+}
+
+/// The folders that the user owns and, without a base, the account.
+pub(super) fn user(variant: &Variant, has_base: bool) -> Tree {
+    let config::User { uid, gid } = variant.image.user;
+    let mut tree = Tree::default();
+    let folders = variant.image.volumes.iter().chain([&variant.image.workdir]);
+    // /tmp stays everyone's.
+    for folder in folders
+        .map(String::as_str)
+        .chain((!has_base).then_some(HOME))
+        .filter(|&folder| folder != "/tmp")
+    {
+        tree.insert(folder, Node::Folder { mode: 0o755, uid, gid });
+    }
+    if !has_base {
+        let account = format!("app:x:{uid}:{gid}::{HOME}:/sbin/nologin\n");
+        let root = if uid == 0 { "" } else { "root:x:0:0::/root:/sbin/nologin\n" };
+        tree.insert("/etc/passwd", Node::data(format!("{root}{account}")));
+        tree.insert(
+            "/etc/group",
+            Node::data(format!("{}app:x:{gid}:\n", if gid == 0 { "" } else { "root:x:0:\n" })),
+        );
+    }
+    tree
+}
+
+pub(super) fn extra_files(
+    project: &Project,
+    variant: &Variant,
+    toolchain: &Toolchain,
+) -> Result<Tree> {
+    let mut tree = Tree::default();
+    if variant.image.ca_certificates {
+        let bundle = toolchain
+            .prefixes()
+            .map(|prefix| prefix.0.join("ssl/cacert.pem"))
+            .find(|path| path.exists());
+        add(&mut tree, &bundle.context("the lock has no ca-certificates")?, CA_BUNDLE)?;
+    }
+    for file in &variant.image.files {
+        let from = project.root.join(expand(
+            &file.from,
+            &project.root,
+            &toolchain.shared,
+            toolchain.own.as_ref(),
+        )?);
+        add(&mut tree, &from, &file.to.0).with_context(|| {
+            format!("cannot add {} to the image\nhint: `image.files` takes paths from the workspace's root", file.from)
+        })?;
+    }
+    Ok(tree)
+}
+
+/// Of a file's mode only the executable bit counts, as in git.
+fn add(tree: &mut Tree, from: &Path, to: &str) -> Result<()> {
+    let from = from.canonicalize()?;
+    for entry in WalkDir::new(&from) {
+        let entry = entry?;
+        let below =
+            entry.path().strip_prefix(&from)?.to_str().context("a file's name is not UTF-8")?;
+        let node = if entry.file_type().is_symlink() {
+            Node::Symlink(entry.path().read_link()?.display().to_string())
+        } else if entry.file_type().is_file() {
+            let is_program = entry.metadata()?.permissions().mode() & 0o100 != 0;
+            Node::File {
+                mode: if is_program { 0o755 } else { 0o644 },
+                content: Content::File(entry.path().to_owned()),
+            }
+        } else {
+            // Folders come with their files, and keep the owner that they have in the image.
+            continue;
+        };
+        tree.insert(format!("{to}/{below}").trim_end_matches('/'), node);
+    }
+    Ok(())
+}

@@ -1,0 +1,175 @@
+//! Asks Cargo about a workspace.
+
+use std::collections::BTreeSet;
+use std::env;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail};
+use serde::Deserialize;
+use xshell::{Cmd, Shell};
+
+use crate::config;
+use crate::platform::PLATFORM;
+
+#[derive(Debug, Deserialize)]
+pub struct Metadata {
+    /// The workspace's own.
+    pub packages: Vec<Package>,
+    pub target_directory: PathBuf,
+    #[serde(default)]
+    workspace_default_members: Vec<String>,
+}
+
+#[derive(Debug, Deserialize)]
+pub struct Package {
+    pub id: String,
+    pub name: String,
+    pub version: String,
+    pub description: Option<String>,
+    pub license: Option<String>,
+    pub repository: Option<String>,
+    pub features: std::collections::BTreeMap<String, Vec<String>>,
+    targets: Vec<Target>,
+}
+
+#[derive(Debug, Deserialize)]
+struct Target {
+    name: String,
+    kind: Vec<String>,
+}
+
+/// Why Cargo could not give a crate graph.
+pub enum GraphError {
+    StaleLock,
+    Other(String),
+}
+
+/// `cargo` in `folder`, without the variables that `cargo run` gave this process: build scripts
+/// watch them, so they would cause rebuilds.
+pub fn command<'a>(shell: &'a Shell, folder: &Path) -> Cmd<'a> {
+    shell.change_dir(folder);
+    let is_from_run = |name: &str| {
+        ["CARGO_PKG_", "CARGO_MANIFEST_", "CARGO_BIN_"]
+            .iter()
+            .any(|prefix| name.starts_with(prefix))
+            || matches!(name, "OUT_DIR" | "CARGO_CRATE_NAME" | "CARGO_PRIMARY_PACKAGE")
+    };
+    let inherited = env::vars_os().filter_map(|(name, _)| name.into_string().ok());
+    inherited.filter(|name| is_from_run(name)).fold(shell.cmd("cargo").quiet(), Cmd::env_remove)
+}
+
+impl Metadata {
+    /// A folder without Cargo.toml counts as a workspace without packages.
+    pub fn read(root: &Path) -> Result<Self> {
+        if !root.join("Cargo.toml").exists() {
+            let target_directory =
+                root.join(env::var_os("CARGO_TARGET_DIR").unwrap_or("target".into()));
+            return Ok(Self {
+                packages: Vec::new(),
+                target_directory,
+                workspace_default_members: Vec::new(),
+            });
+        }
+        let shell = Shell::new()?;
+        let json = command(&shell, root).args([
+            "metadata",
+            "--no-deps",
+            "--offline",
+            "--format-version=1",
+        ]);
+        let output =
+            json.ignore_status().output().context("cannot run cargo\nhint: put it on PATH")?;
+        if !output.status.success() {
+            bail!(
+                "Cargo cannot read the workspace:\n{}",
+                String::from_utf8_lossy(&output.stderr).trim()
+            );
+        }
+        Ok(serde_json::from_slice(&output.stdout)?)
+    }
+
+    /// The package that `cargo.package` names, or else the only one that can be meant.
+    pub fn package_for(&self, cargo: &config::Cargo) -> Result<&Package> {
+        let is_meant = |package: &&Package| match (&cargo.package, cargo.bins.first()) {
+            (Some(name), _) => package.name == *name,
+            (None, Some(bin)) => package.bins().any(|own| own == bin),
+            (None, None) => self.workspace_default_members.contains(&package.id),
+        };
+        let names: Vec<&str> = self.packages.iter().map(|package| &*package.name).collect();
+        let [package] = self.packages.iter().filter(is_meant).collect::<Vec<_>>()[..] else {
+            bail!(
+                "{} does not name one package of this workspace\nhint: set `cargo.package` to one of: {}",
+                config::PATH,
+                names.join(", ")
+            );
+        };
+        if let Some(unknown) = cargo.bins.iter().find(|bin| !package.bins().any(|own| own == *bin))
+        {
+            let known: Vec<&str> = package.bins().collect();
+            bail!(
+                "package {} has no binary `{unknown}`\nhint: `cargo.bins` can name: {}",
+                package.name,
+                known.join(", ")
+            );
+        }
+        Ok(package)
+    }
+}
+
+impl Package {
+    pub fn bins(&self) -> impl Iterator<Item = &str> {
+        let is_bin = |target: &&Target| target.kind.iter().any(|kind| kind == "bin");
+        self.targets.iter().filter(is_bin).map(|target| &*target.name)
+    }
+}
+
+impl config::Cargo {
+    /// False for a variant that has only the gate.
+    pub fn builds_something(&self) -> bool {
+        self.package.is_some() || !self.bins.is_empty()
+    }
+
+    /// The arguments that select the package, its features and the platform.
+    pub fn selection(&self, package: &Package) -> Vec<String> {
+        let mut arguments = vec![
+            "--locked".to_owned(),
+            format!("--package={}", package.name),
+            format!("--target={}", PLATFORM.rust_target),
+        ];
+        arguments.extend(self.features.iter().map(|feature| format!("--features={feature}")));
+        arguments.extend((!self.default_features).then(|| "--no-default-features".to_owned()));
+        arguments
+    }
+}
+
+/// Every crate, as `name vVERSION`, that a build with `selection` would compile.
+pub fn crate_graph(root: &Path, selection: &[String]) -> Result<BTreeSet<String>, GraphError> {
+    let run = |offline: Option<&str>| {
+        let shell = Shell::new()?;
+        let tree = command(&shell, root).args([
+            "tree",
+            "--edges=no-dev",
+            "--prefix=none",
+            "--color=never",
+        ]);
+        tree.args(selection).args(offline).ignore_status().output()
+    };
+    // The graph needs each crate's manifest, so a first run may have to fetch some.
+    let offline = run(Some("--offline")).ok().filter(|output| output.status.success());
+    let output = offline
+        .map_or_else(|| run(None), Ok)
+        .map_err(|error| GraphError::Other(error.to_string()))?;
+    if output.status.success() {
+        let lines = String::from_utf8_lossy(&output.stdout);
+        return Ok(lines
+            .lines()
+            .map(|line| line.split(' ').take(2).collect::<Vec<_>>().join(" "))
+            .collect());
+    }
+    let stderr = String::from_utf8_lossy(&output.stderr);
+    Err(if stderr.contains("--locked was passed") {
+        GraphError::StaleLock
+    } else {
+        GraphError::Other(stderr.trim().to_owned())
+    })
+}

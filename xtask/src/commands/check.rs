@@ -1,0 +1,16 @@
+use anyhow::Result;
+
+use super::Report;
+use crate::project::Project;
+use crate::{finding, generated, lock, progress};
+
+pub(super) fn run(project: &Project, report: &mut Report) -> Result<()> {
+    let mut findings = lock::check(project);
+    findings.extend(generated::check(project)?);
+    report.warnings = finding::conclude("the check", findings)?;
+    progress::status(
+        "Checked",
+        format_args!("the config and {} locks", project.config.variants.len()),
+    );
+    Ok(())
+}

@@ -1,0 +1,70 @@
+use anyhow::{Context, Result};
+
+use super::Report;
+use crate::build::Builder;
+use crate::config::Variant;
+use crate::contents::Reader;
+use crate::engine::EngineChoice;
+use crate::gates::{self, Reuse, SmokeOptions};
+use crate::project::Project;
+use crate::record::Built;
+use crate::summary::Summary;
+use crate::{finding, lock, progress};
+
+#[derive(clap::Args)]
+pub(super) struct Args {
+    /// The variants to build [default: all]
+    #[arg(value_name = "VARIANT")]
+    variants: Vec<String>,
+
+    /// Skip the smoke test, so that no engine is needed; such images cannot be published
+    #[arg(long, conflicts_with = "require_gpu")]
+    no_smoke: bool,
+
+    #[command(flatten)]
+    smoke: SmokeOptions,
+
+    #[command(flatten)]
+    engine: EngineChoice,
+}
+
+pub(super) fn run(project: &Project, args: &Args, report: &mut Report) -> Result<()> {
+    let variants = project.variants(&args.variants)?;
+    progress::status("Checking", "the locks");
+    report.warnings = finding::conclude("the lock check", lock::check(project))?;
+
+    let _exclusive = project.exclusive()?;
+    let reader = Reader::default();
+    let mut builder = Builder::new(project, &reader, &args.engine)?;
+    let mut images = Vec::new();
+    for variant in variants {
+        images.push((variant, builder.build(variant)?));
+    }
+    builder.finish()?;
+
+    let result = run_gates(project, args, &mut images, &reader, report);
+    report.summary = Some(Summary::new(project, &images)?);
+    result
+}
+
+fn run_gates(
+    project: &Project,
+    args: &Args,
+    images: &mut [(&Variant, Built)],
+    reader: &Reader,
+    report: &mut Report,
+) -> Result<()> {
+    report.warnings.extend(gates::audit(project, images, reader, Reuse::Allowed)?);
+    let engine = args.engine.find();
+    if args.no_smoke {
+        progress::line("warning: the smoke test did not run, because of --no-smoke");
+        return engine.map_or(Ok(()), |engine| {
+            images.iter().try_for_each(|(_, built)| gates::load(engine, built).map(drop))
+        });
+    }
+    let engine = engine.context(
+        "the images were built and audited, but the smoke test did not run\nhint: --no-smoke accepts that",
+    )?;
+    report.warnings.extend(gates::smoke(project, images, engine, &args.smoke, Reuse::Allowed)?);
+    Ok(())
+}

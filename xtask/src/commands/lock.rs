@@ -1,0 +1,65 @@
+use std::collections::BTreeMap;
+
+use anyhow::{Context, Result};
+
+use crate::config;
+use crate::lock::{self, Lock, Package};
+use crate::project::{Project, cache_folder};
+use crate::toolchain::Solver;
+use crate::{finding, generated, progress};
+
+#[derive(clap::Args)]
+pub(super) struct Args {
+    /// Move every package and base to its newest allowed version, instead of keeping what is locked
+    #[arg(long)]
+    update: bool,
+}
+
+pub(super) fn run(project: &Project, args: &Args) -> Result<()> {
+    let config = &project.config;
+    let earlier = |name: &str| Lock::read(&project.lock_path(name)).ok().filter(|_| !args.update);
+    let earlier: BTreeMap<&str, Lock> = config
+        .variants
+        .iter()
+        .filter_map(|variant| Some((&*variant.name, earlier(&variant.name)?)))
+        .collect();
+    let solver = Solver::new(&cache_folder()?)?;
+    let hint = format!("hint: change `packages` or `toolkit` in {}", config::PATH);
+
+    let step = progress::step("Solving", "the shared packages");
+    let first = config.variants.iter().find_map(|variant| earlier.get(&*variant.name));
+    let shared = solver.solve(&config.packages, None, first.map_or(&[], |lock| &lock.packages));
+    let shared = shared.with_context(|| format!("cannot solve the shared packages\n{hint}"))?;
+    drop(step);
+
+    let mut locks: Vec<Lock> = Vec::new();
+    for variant in &config.variants {
+        let _step = progress::step("Solving", &variant.name);
+        // What an earlier variant chose comes first, so that the locks agree wherever they can.
+        let own = earlier.get(&*variant.name);
+        let preferred: Vec<Package> =
+            locks.iter().chain(own).flat_map(|lock| lock.packages.clone()).collect();
+        let specs = [&config.packages[..], &variant.packages].concat();
+        let solution = solver.solve(&specs, Some(&shared), &preferred);
+        let solution = solution.with_context(|| {
+            format!("cannot solve {} with the shared packages pinned\n{hint}", variant.name)
+        })?;
+        locks.push(Lock::new(
+            &variant.name,
+            &config.packages,
+            &variant.packages,
+            solution.packages()?,
+        ));
+    }
+
+    // Written only once all are solved, so that a failure leaves the old set whole.
+    for lock in &locks {
+        lock.write(&project.lock_path(&lock.variant))?;
+        progress::status(
+            "Locked",
+            format_args!("{} with {} packages", lock.variant, lock.packages.len()),
+        );
+    }
+    generated::write(project)?;
+    finding::conclude("the locks were written, but their check", lock::check(project)).map(drop)
+}

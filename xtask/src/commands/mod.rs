@@ -1,0 +1,174 @@
+//! The command line. Stdout carries results only; progress and errors go to stderr.
+
+mod audit;
+mod check;
+mod ci;
+mod images;
+mod lock;
+mod simulate;
+mod smoke;
+
+use std::ffi::OsString;
+use std::fmt::Display;
+use std::io::{self, Write};
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::{Parser, Subcommand};
+
+use crate::config::{self, Variant};
+use crate::finding::{Failed, Finding};
+use crate::project::Project;
+use crate::record::Built;
+use crate::summary::{Outcome, Summary};
+use crate::{generated, progress};
+
+/// Builds a workspace's CPU and CUDA images, and proves which GPUs each one runs on
+#[derive(Parser)]
+#[command(name = "cargo-archfit", bin_name = crate::command_name(), version)]
+struct Cli {
+    #[command(flatten)]
+    global: Global,
+
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(clap::Args)]
+struct Global {
+    /// Run as if started in this folder
+    #[arg(short = 'C', long, global = true, value_name = "FOLDER", default_value = ".")]
+    workspace: PathBuf,
+
+    /// Use this repository in the tags, instead of the config's
+    #[arg(long, global = true, env = "ARCHFIT_REPOSITORY", value_parser = config::parse_repository)]
+    repository: Option<String>,
+
+    /// Print the result as one JSON object
+    #[arg(long, global = true)]
+    json: bool,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Check the locks, then build, audit, load and smoke-test the images
+    Images(images::Args),
+    /// Solve the packages, and write one lock for each variant
+    Lock(lock::Args),
+    /// Verify the config, the locks and the generated files, offline
+    Check,
+    /// Update the tag table in README.md
+    Generate,
+    /// Audit the bytes of images that are already built
+    Audit(audit::Args),
+    /// Load and smoke-test images that are already built
+    Smoke(smoke::Args),
+    /// Run a built image on a simulated GPU
+    Simulate(simulate::Args),
+    /// Run the format check, the lints and every test of archfit's own repository
+    Ci(ci::Args),
+}
+
+/// What a command that runs gates has to report. It is filled in as far as the command got.
+#[derive(Default)]
+struct Report {
+    summary: Option<Summary>,
+    warnings: Vec<Finding>,
+}
+
+/// Runs one command, such as `["images", "cpu"]`, in the current folder's workspace.
+pub fn run(arguments: impl IntoIterator<Item = impl Into<OsString>>) -> ExitCode {
+    let arguments =
+        [OsString::from("cargo-archfit")].into_iter().chain(arguments.into_iter().map(Into::into));
+    let result = match Cli::try_parse_from(arguments) {
+        Ok(cli) => dispatch(&cli.global, cli.command),
+        Err(usage) => usage.print().map(|()| usage.exit_code() as u8).map_err(Into::into),
+    };
+    ExitCode::from(result.unwrap_or_else(|error| {
+        progress::line(format_args!("error: {}", describe(&error)));
+        1
+    }))
+}
+
+fn dispatch(global: &Global, command: Command) -> Result<u8> {
+    match command {
+        Command::Images(args) => {
+            reporting(global, |project, report| images::run(project, &args, report))
+        }
+        Command::Audit(args) => {
+            reporting(global, |project, report| audit::run(project, &args, report))
+        }
+        Command::Smoke(args) => {
+            reporting(global, |project, report| smoke::run(project, &args, report))
+        }
+        Command::Check => reporting(global, check::run),
+        Command::Lock(args) => reporting(global, |project, _| lock::run(project, &args)),
+        Command::Generate => reporting(global, |project, _| generated::write(project)),
+        Command::Simulate(args) => simulate::run(&global.project()?, &args),
+        Command::Ci(args) => ci::run(&global.project()?, &args).map(|()| 0),
+    }
+}
+
+impl Global {
+    fn project(&self) -> Result<Project> {
+        let mut project = Project::find(&self.workspace)?;
+        if let Some(repository) = &self.repository {
+            project.config.repository.clone_from(repository);
+        }
+        Ok(project)
+    }
+}
+
+/// Prints the report, as text or JSON, even when the command fails.
+fn reporting(
+    global: &Global,
+    command: impl FnOnce(&Project, &mut Report) -> Result<()>,
+) -> Result<u8> {
+    let mut report = Report::default();
+    let result = global.project().and_then(|project| command(&project, &mut report));
+    if global.json {
+        let failed = result.as_ref().err().and_then(|error| error.downcast_ref::<Failed>());
+        report.warnings.extend(failed.into_iter().flat_map(|failed| failed.findings.clone()));
+        let error = result.as_ref().err().map(describe);
+        let (findings, summary) = (&report.warnings, report.summary.as_ref());
+        print(serde_json::to_string_pretty(&Outcome {
+            schema: 1,
+            passed: result.is_ok(),
+            error,
+            findings,
+            summary,
+        })?)?;
+    } else if let Some(summary) = &report.summary {
+        print(summary.to_text())?;
+    }
+    result.map(|()| 0)
+}
+
+/// The chain of causes on one line, and then the hints that any of them gave.
+fn describe(error: &anyhow::Error) -> String {
+    let (mut causes, mut hints) = (Vec::new(), String::new());
+    for cause in error.chain().map(ToString::to_string) {
+        let (cause, hint) = cause.split_at(cause.find("\nhint: ").unwrap_or(cause.len()));
+        causes.push(cause.to_owned());
+        hints += hint;
+    }
+    causes.dedup();
+    causes.join(": ") + &hints
+}
+
+fn open_built<'a>(project: &'a Project, names: &[String]) -> Result<Vec<(&'a Variant, Built)>> {
+    project
+        .variants(names)?
+        .into_iter()
+        .map(|variant| Ok((variant, Built::open(project, &variant.name)?)))
+        .collect()
+}
+
+/// Unlike `println!`, it does not panic when the reader has gone away.
+fn print(text: impl Display) -> Result<()> {
+    match writeln!(io::stdout(), "{text}") {
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
+        _ => Ok(()),
+    }
+}

@@ -1,0 +1,130 @@
+//! The only reader of images.yaml. It hands out variants with the shared settings already merged in.
+
+mod schema;
+mod toolkits;
+mod validate;
+mod values;
+
+use std::collections::BTreeMap;
+
+use anyhow::Result;
+use archfit::catalog::{self, Catalog, GpuSupport};
+
+use crate::yaml::Document;
+pub use schema::{Base, ExtraFile, Healthcheck, Waiver};
+pub use values::{ByteSize, Spec, User};
+
+/// Where a workspace keeps its config.
+pub const PATH: &str = "docker/images.yaml";
+pub const SCHEMA: u64 = 1;
+
+#[derive(Clone, Debug)]
+pub struct Config {
+    pub repository: String,
+    /// Overrides the Cargo package's version in the tags.
+    pub version: Option<String>,
+    /// For every variant. A compiler and a sysroot are always among them.
+    pub packages: Vec<Spec>,
+    pub may_differ: Vec<String>,
+    /// Crates that must move with the toolchain, and so not with Dependabot.
+    pub toolchain_crates: Vec<String>,
+    /// In order of preference.
+    pub variants: Vec<Variant>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Variant {
+    pub name: String,
+    pub suffix: String,
+    /// `None` for a CPU variant.
+    pub gpu: Option<GpuSupport>,
+    /// Beyond the shared ones. A GPU variant's include its toolkit.
+    pub packages: Vec<Spec>,
+    pub cargo: Cargo,
+    /// Empty for a CPU variant.
+    pub kernels: Vec<String>,
+    /// Sonames that are loaded with dlopen, and so cannot be found by following links.
+    pub libraries: Vec<String>,
+    pub base: Option<Base>,
+    pub image: Image,
+    pub smoke: Vec<String>,
+    /// Whether `smoke` gets simulated GPUs where there is no real one, instead of the CPU.
+    pub smoke_simulated: bool,
+    pub waivers: Vec<Waiver>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Cargo {
+    pub package: Option<String>,
+    pub bins: Vec<String>,
+    pub features: Vec<String>,
+    pub default_features: bool,
+    pub profile: String,
+    pub env: BTreeMap<String, String>,
+    pub uses_toolkit: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct Image {
+    pub user: User,
+    pub workdir: String,
+    pub entrypoint: Vec<String>,
+    pub command: Vec<String>,
+    /// `None` removes a variable that archfit or the base would set.
+    pub env: BTreeMap<String, Option<String>>,
+    pub ports: Vec<String>,
+    pub volumes: Vec<String>,
+    pub labels: BTreeMap<String, String>,
+    pub healthcheck: Option<Healthcheck>,
+    pub stop_signal: Option<String>,
+    pub files: Vec<ExtraFile>,
+    pub ca_certificates: bool,
+    pub max_size: Option<ByteSize>,
+}
+
+impl Config {
+    pub fn parse(bytes: &[u8]) -> Result<Self> {
+        let document = Document::parse(PATH, bytes)?;
+        if let Some(schema) = document.integer("schema").filter(|&schema| schema != SCHEMA) {
+            let message = format!("this cargo-archfit reads schema {SCHEMA}, not {schema}");
+            return Err(document.error(
+                &["schema"],
+                message,
+                "upgrade cargo-archfit, or write `schema: 1`",
+            ));
+        }
+        let file: schema::File = document.read("docs/config.md lists the keys and their types")?;
+        validate::resolve(&document, file)
+    }
+
+    /// What all the images of `version` say about each other.
+    pub fn catalog(&self, version: &str) -> Catalog {
+        let variants = self.variants.iter().map(|variant| {
+            // A tag cannot hold the `+` of SemVer build metadata.
+            let tags = ["latest", &version.replace('+', "_")]
+                .map(|release| format!("{}:{release}{}", self.repository, variant.suffix));
+            catalog::Variant::new(variant.name.clone(), tags.into(), variant.gpu.clone())
+        });
+        Catalog::new(self.repository.clone(), version.to_owned(), variants.collect())
+    }
+}
+
+impl Variant {
+    /// The fatbins that its pack must hold, each with its source. `None` is the probe's.
+    pub fn fatbins(&self) -> Vec<(String, Option<&str>)> {
+        let probe = self.gpu.iter().map(|_| (archfit::pack::PROBE_FILE.to_owned(), None));
+        probe
+            .chain(self.kernels.iter().map(|source| (fatbin_name(source), Some(&**source))))
+            .collect()
+    }
+}
+
+fn fatbin_name(source: &str) -> String {
+    let stem = std::path::Path::new(source).file_stem().unwrap_or_default();
+    format!("{}.fatbin", stem.display())
+}
+
+/// Checks a repository that was given on the command line.
+pub fn parse_repository(text: &str) -> Result<String, String> {
+    text.parse::<values::Repository>().map(|repository| repository.0)
+}

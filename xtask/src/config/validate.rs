@@ -1,0 +1,283 @@
+//! Merges the shared settings into each variant, and checks what no single value can.
+
+use std::collections::{BTreeMap, HashMap};
+
+use anyhow::Result;
+use archfit::arch::{ArchList, Target};
+use archfit::catalog::GpuSupport;
+use archfit::driver::CudaVersion;
+
+use super::values::{Arch, Spec, Text, User, is_tag_text};
+use super::{Cargo, Config, Image, Variant, schema, toolkits};
+use crate::platform::PLATFORM;
+use crate::yaml::Document;
+
+const DEFAULT_USER: User = User { uid: 1000, gid: 1000 };
+const DEFAULT_WORKDIR: &str = "/data";
+
+pub(super) fn resolve(document: &Document, file: schema::File) -> Result<Config> {
+    let mut variants: Vec<Variant> = Vec::new();
+    let mut owners: HashMap<String, String> = HashMap::new();
+    for (name, own) in &file.variants {
+        let at = |key: &'static str| ["variants", name.0.as_str(), key];
+        let suffix = own.suffix.clone().unwrap_or_else(|| format!("-{}", name.0));
+        if !is_tag_text(&suffix) {
+            let hint = "use up to 60 letters, digits, `.`, `_` and `-`";
+            return Err(document.error(&at("suffix"), "this cannot be part of a tag", hint));
+        }
+        for (arch_suffix, gpu) in gpu_support(document, &name.0, own)? {
+            let variant = merge(
+                &file,
+                own,
+                format!("{}{arch_suffix}", name.0),
+                format!("{suffix}{arch_suffix}"),
+                gpu,
+            );
+            if let Some(other) = owners.insert(variant.suffix.clone(), variant.name.clone()) {
+                let message = format!(
+                    "`{other}` and `{}` both have the tag latest{}",
+                    variant.name, variant.suffix
+                );
+                return Err(document.error(
+                    &at("suffix"),
+                    message,
+                    "give one of them another `suffix`",
+                ));
+            }
+            if variants.iter().any(|other| other.name == variant.name) {
+                let message = format!("two variants are called `{}`", variant.name);
+                return Err(document.error(&at("suffix")[..2], message, "rename one of them"));
+            }
+            check_merged(document, &file, &name.0, &variant)?;
+            variants.push(variant);
+        }
+    }
+    if variants.is_empty() {
+        return Err(document.error(
+            &["variants"],
+            "there is no variant",
+            "add one, such as `cpu: {}`",
+        ));
+    }
+    let version = file.version.map(|version| version.0);
+    if let Some(version) =
+        version.as_ref().filter(|version| semver::Version::parse(version).is_err())
+    {
+        return Err(document.error(
+            &["version"],
+            format!("`{version}` is not SemVer"),
+            "write it like \"1.2.0\"",
+        ));
+    }
+    Ok(Config {
+        repository: file.repository.0,
+        version,
+        packages: with_defaults(file.packages, &PLATFORM.default_packages()),
+        may_differ: file.may_differ,
+        toolchain_crates: file.toolchain_crates,
+        variants,
+    })
+}
+
+/// One item, or one for each arch with what to add to its name.
+fn gpu_support(
+    document: &Document,
+    name: &str,
+    own: &schema::Variant,
+) -> Result<Vec<(String, Option<GpuSupport>)>> {
+    let error = |key: &str, message: &str, hint: &str| {
+        document.error(&["variants", name, key], message, hint)
+    };
+    let (toolkit, archs) = match (own.toolkit, own.archs.as_deref()) {
+        (Some(toolkit), Some(archs @ [_, ..])) => (toolkit.0, archs),
+        (Some(_), _) => {
+            return Err(error(
+                "archs",
+                "a variant with a toolkit needs archs",
+                "list them, like [80, 90+PTX]",
+            ));
+        }
+        (None, None) if own.kernels.is_empty() && own.min_driver.is_none() && !own.one_per_arch => {
+            return Ok(vec![(String::new(), None)]);
+        }
+        (None, _) => {
+            return Err(error(
+                "archs",
+                "GPU settings need a toolkit",
+                "add one, like `toolkit: \"13.0\"`",
+            ));
+        }
+    };
+    let Some(known) = toolkits::targets(toolkit) else {
+        let message = format!("conda-forge has no nvcc for CUDA {toolkit}");
+        return Err(error("toolkit", &message, "use 12.0 to 12.6, 12.8, 12.9, or 13.0 and later"));
+    };
+    for (index, arch) in archs.iter().enumerate() {
+        let path = ["variants", name, "archs", &index.to_string()];
+        if !toolkits::compiles(toolkit, arch.target) {
+            let message = format!("CUDA {toolkit} cannot compile sm_{}", arch.target);
+            return Err(document.error(&path, message, arch_hint(arch.target, &known)));
+        }
+        if archs[..index].iter().any(|earlier| earlier.target == arch.target) {
+            return Err(document.error(
+                &path,
+                format!("{} is listed twice", arch.target),
+                "keep one",
+            ));
+        }
+    }
+
+    let support = |archs: &[Arch]| {
+        let list = ArchList {
+            sass: archs.iter().map(|arch| arch.target).collect(),
+            ptx: archs.iter().filter(|arch| arch.with_ptx).map(|arch| arch.target).collect(),
+        };
+        let mut support = GpuSupport::new(toolkit, list);
+        support.min_driver =
+            support.min_driver.max(own.min_driver.map_or(support.min_driver, |driver| driver.0));
+        support.ptx_min_driver = support.ptx_min_driver.max(support.min_driver);
+        Some(support)
+    };
+    if !own.one_per_arch {
+        return Ok(vec![(String::new(), support(archs))]);
+    }
+    // Newest first, so that a GPU is sent to the variant that was compiled closest to it.
+    let mut archs = archs.to_vec();
+    archs.sort_by_key(|arch| std::cmp::Reverse(arch.target));
+    Ok(archs.iter().map(|arch| (format!("-{}", arch.target), support(&[*arch]))).collect())
+}
+
+fn arch_hint(target: Target, known: &[u32]) -> String {
+    let known: Vec<String> = known.iter().map(u32::to_string).collect();
+    let candidates =
+        [(13, 0), (12, 6), (12, 9), (13, 4)].map(|(major, minor)| CudaVersion { major, minor });
+    let other = candidates.into_iter().find(|&toolkit| toolkits::compiles(toolkit, target));
+    let advice =
+        other.map(|toolkit| format!("; put {target} in a variant with toolkit \"{toolkit}\""));
+    format!("it compiles {}{}", known.join(", "), advice.unwrap_or_default())
+}
+
+fn merge(
+    file: &schema::File,
+    own: &schema::Variant,
+    name: String,
+    suffix: String,
+    gpu: Option<GpuSupport>,
+) -> Variant {
+    let image = merge_image(&file.image, &own.image);
+    let mut implied: Vec<String> = Vec::new();
+    if let Some(gpu) = &gpu {
+        implied.extend(["cuda-nvcc-impl".to_owned(), format!("cuda-version {}.*", gpu.toolkit)]);
+    }
+    let mut packages = own.packages.clone();
+    packages.extend(with_defaults(Vec::new(), &implied));
+    if image.ca_certificates {
+        packages = with_defaults(packages, &["ca-certificates".to_owned()]);
+    }
+    Variant {
+        name,
+        suffix,
+        packages,
+        cargo: merge_cargo(&file.cargo, &own.cargo),
+        kernels: if gpu.is_some() { joined(&file.kernels, &own.kernels) } else { Vec::new() },
+        libraries: joined(&file.libraries, &own.libraries),
+        base: own.base.clone().or_else(|| file.base.clone()),
+        image,
+        smoke: words(own.smoke.as_ref().or(file.smoke.as_ref())),
+        smoke_simulated: own.smoke_simulated.or(file.smoke_simulated).unwrap_or(false),
+        waivers: [&file.waivers[..], &own.waivers].concat(),
+        gpu,
+    }
+}
+
+fn merge_cargo(shared: &schema::Cargo, own: &schema::Cargo) -> Cargo {
+    let profile = own.profile.as_ref().or(shared.profile.as_ref());
+    Cargo {
+        package: own.package.clone().or_else(|| shared.package.clone()),
+        bins: joined(&shared.bins, &own.bins),
+        features: joined(&shared.features, &own.features),
+        default_features: own.default_features.or(shared.default_features).unwrap_or(true),
+        profile: profile.map_or("release", |name| &name.0).to_owned(),
+        env: texts(&shared.env, &own.env),
+        uses_toolkit: own.uses_toolkit.or(shared.uses_toolkit).unwrap_or(true),
+    }
+}
+
+fn merge_image(shared: &schema::Image, own: &schema::Image) -> Image {
+    let env = shared.env.iter().chain(&own.env);
+    Image {
+        user: own.user.or(shared.user).unwrap_or(DEFAULT_USER),
+        workdir: own
+            .workdir
+            .as_ref()
+            .or(shared.workdir.as_ref())
+            .map_or(DEFAULT_WORKDIR, |path| &path.0)
+            .to_owned(),
+        entrypoint: words(own.entrypoint.as_ref().or(shared.entrypoint.as_ref())),
+        command: words(own.command.as_ref().or(shared.command.as_ref())),
+        env: env.map(|(key, value)| (key.clone(), value.clone().map(|text| text.0))).collect(),
+        ports: shared.ports.iter().chain(&own.ports).map(|port| port.0.clone()).collect(),
+        volumes: shared.volumes.iter().chain(&own.volumes).map(|path| path.0.clone()).collect(),
+        labels: texts(&shared.labels, &own.labels),
+        healthcheck: own.healthcheck.clone().or_else(|| shared.healthcheck.clone()),
+        stop_signal: own
+            .stop_signal
+            .as_ref()
+            .or(shared.stop_signal.as_ref())
+            .map(|text| text.0.clone()),
+        files: [&shared.files[..], &own.files].concat(),
+        ca_certificates: own.ca_certificates.or(shared.ca_certificates).unwrap_or(false),
+        max_size: own.max_size.or(shared.max_size),
+    }
+}
+
+fn check_merged(
+    document: &Document,
+    file: &schema::File,
+    key: &str,
+    variant: &Variant,
+) -> Result<()> {
+    let fatbins = variant.fatbins();
+    for (index, (fatbin, source)) in fatbins.iter().enumerate() {
+        if let Some(source) =
+            source.filter(|_| fatbins[..index].iter().any(|(other, _)| other == fatbin))
+        {
+            let is_shared = file.kernels.iter().any(|shared| shared == source);
+            let path = if is_shared { &["kernels"][..] } else { &["variants", key, "kernels"] };
+            let message = format!("{source} would be a second {fatbin} in the pack");
+            return Err(document.error(path, message, "rename the source file"));
+        }
+    }
+    let is_bad = |name: &&String| name.is_empty() || name.contains(['=', '\0']);
+    if let Some(name) = variant.image.env.keys().chain(variant.cargo.env.keys()).find(is_bad) {
+        let message = format!("`{name}` is not a variable's name");
+        return Err(document.error(&["variants", key], message, "write each one as `NAME: value`"));
+    }
+    Ok(())
+}
+
+/// Adds each of `defaults` whose package is not named yet.
+fn with_defaults(mut specs: Vec<Spec>, defaults: &[String]) -> Vec<Spec> {
+    for default in defaults.iter().filter_map(|text| text.parse::<Spec>().ok()) {
+        if !specs.iter().any(|spec| spec.package == default.package) {
+            specs.push(default);
+        }
+    }
+    specs
+}
+
+fn joined(shared: &[String], own: &[String]) -> Vec<String> {
+    let all: indexmap::IndexSet<&String> = shared.iter().chain(own).collect();
+    all.into_iter().cloned().collect()
+}
+
+fn words(list: Option<&Vec<Text>>) -> Vec<String> {
+    list.into_iter().flatten().map(|text| text.0.clone()).collect()
+}
+
+fn texts(
+    shared: &BTreeMap<String, Text>,
+    own: &BTreeMap<String, Text>,
+) -> BTreeMap<String, String> {
+    shared.iter().chain(own).map(|(key, value)| (key.clone(), value.0.clone())).collect()
+}

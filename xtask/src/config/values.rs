@@ -1,0 +1,250 @@
+//! The scalars of images.yaml. Each checks itself as it is read, so its error gets a line.
+
+use std::fmt;
+use std::str::FromStr;
+use std::time::Duration;
+
+use archfit::arch::Target;
+use archfit::driver::{Branch, CudaVersion};
+use serde::de::{self, Deserialize, Deserializer, Visitor};
+
+use super::schema::Base;
+use crate::toolchain;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Text(pub String);
+
+/// Safe as a file name and in a tag.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Name(pub String);
+
+#[derive(Clone, Debug)]
+pub struct Repository(pub String);
+
+/// A conda match spec, such as `libopencv 4.13.* headless*`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Spec {
+    pub text: String,
+    pub package: String,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Toolkit(pub CudaVersion);
+
+#[derive(Clone, Copy, Debug)]
+pub struct Driver(pub Branch);
+
+#[derive(Clone, Copy, Debug)]
+pub struct Arch {
+    pub target: Target,
+    pub with_ptx: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct User {
+    pub uid: u32,
+    pub gid: u32,
+}
+
+#[derive(Clone, Debug)]
+pub struct AbsolutePath(pub String);
+
+/// As an image's config writes it: `8080/tcp`.
+#[derive(Clone, Debug)]
+pub struct Port(pub String);
+
+#[derive(Clone, Copy, Debug)]
+pub struct Interval(pub Duration);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct ByteSize(pub u64);
+
+/// Gives a type `FromStr`, and `Deserialize` from any scalar. The error is a message and a hint.
+macro_rules! scalar {
+    ($name:ident, floats: $floats:literal, |$text:ident| $parse:expr) => {
+        impl FromStr for $name {
+            type Err = String;
+
+            fn from_str($text: &str) -> Result<Self, String> {
+                $parse
+            }
+        }
+
+        impl<'de> Deserialize<'de> for $name {
+            fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+                let text = deserializer.deserialize_any(Scalar { floats: $floats })?;
+                text.parse().map_err(de::Error::custom)
+            }
+        }
+    };
+}
+
+fn invalid(text: &str, what: &str, hint: &str) -> String {
+    format!("`{text}` is not {what}\nhint: {hint}")
+}
+
+pub(super) fn is_tag_text(text: &str) -> bool {
+    text.len() <= 60 && text.chars().all(|c| c.is_ascii_alphanumeric() || "._-".contains(c))
+}
+
+scalar!(Text, floats: false, |text| Ok(Self(text.to_owned())));
+
+scalar!(Name, floats: false, |text| {
+    let is_valid = is_tag_text(text) && text.starts_with(|c: char| c.is_ascii_alphanumeric());
+    let hint = "use up to 60 letters, digits, `.`, `_` and `-`, starting with a letter or digit";
+    is_valid.then(|| Self(text.to_owned())).ok_or_else(|| invalid(text, "a valid name", hint))
+});
+
+scalar!(Repository, floats: false, |text| {
+    let has_tag = text.contains('@') || text.rsplit('/').next().is_some_and(|last| last.contains(':'));
+    let is_valid = !has_tag && text.parse::<oci_client::Reference>().is_ok();
+    let hint = "write it in lower case and without a tag, like ghcr.io/you/app";
+    is_valid.then(|| Self(text.to_owned())).ok_or_else(|| invalid(text, "a repository", hint))
+});
+
+scalar!(Spec, floats: false, |text| match toolchain::spec_package(text) {
+    Ok(package) => Ok(Self { text: text.split_whitespace().collect::<Vec<_>>().join(" "), package }),
+    Err(error) => Err(invalid(text, &format!("a conda spec ({error})"), "write it like `libcurand 10.*`")),
+});
+
+scalar!(Toolkit, floats: false, |text| {
+    text.parse().map(Self).map_err(|_| invalid(text, "a CUDA version", "write major and minor, like \"12.6\""))
+});
+
+scalar!(Driver, floats: false, |text| {
+    text.parse().map(Self).map_err(|_| invalid(text, "a driver branch", "write it like 550"))
+});
+
+scalar!(Arch, floats: true, |text| {
+    let lower = text.to_ascii_lowercase().replace(' ', "");
+    let bare = lower.strip_suffix("+ptx");
+    match bare.unwrap_or(&lower).parse() {
+        Ok(target) => Ok(Self { target, with_ptx: bare.is_some() }),
+        Err(_) => Err(invalid(text, "an arch", "write each one like 86, 8.6, sm_86, 90a or 120+PTX")),
+    }
+});
+
+scalar!(User, floats: false, |text| {
+    let (uid, gid) = text.split_once(':').unwrap_or((text, text));
+    match (uid.parse(), gid.parse()) {
+        (Ok(uid), Ok(gid)) => Ok(Self { uid, gid }),
+        _ => Err(invalid(text, "a numeric user", "write it like \"1000:1000\"")),
+    }
+});
+
+scalar!(AbsolutePath, floats: false, |text| {
+    let parts: Vec<&str> = text.split('/').filter(|part| !matches!(*part, "" | ".")).collect();
+    let is_valid = text.starts_with('/') && !parts.is_empty() && !parts.contains(&"..");
+    let hint = "start it with `/`, name something below the root, and leave out `..`";
+    is_valid.then(|| Self(format!("/{}", parts.join("/")))).ok_or_else(|| invalid(text, "an absolute path", hint))
+});
+
+scalar!(Port, floats: false, |text| {
+    let (number, protocol) = text.split_once('/').unwrap_or((text, "tcp"));
+    match (number.parse::<u16>(), protocol) {
+        (Ok(number @ 1..), "tcp" | "udp" | "sctp") => Ok(Self(format!("{number}/{protocol}"))),
+        _ => Err(invalid(text, "a port", "write it like 8080 or 53/udp")),
+    }
+});
+
+scalar!(Interval, floats: false, |text| {
+    let duration = text.parse::<jiff::SignedDuration>().ok().and_then(|signed| signed.try_into().ok());
+    duration.map(Self).ok_or_else(|| invalid(text, "a duration", "write it like 30s or 1m 30s"))
+});
+
+scalar!(ByteSize, floats: false, |text| {
+    const UNITS: [(&str, f64); 6] =
+        [("kB", 1e3), ("MB", 1e6), ("GB", 1e9), ("KiB", 1024.0), ("MiB", 1_048_576.0), ("GiB", 1_073_741_824.0)];
+    let (number, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
+    let factor = UNITS.iter().find(|(name, _)| name.eq_ignore_ascii_case(unit)).map(|(_, factor)| factor);
+    match (number.trim().parse::<f64>(), factor) {
+        (Ok(number), Some(factor)) if number > 0.0 => Ok(Self((number * factor) as u64)),
+        _ => Err(invalid(text, "a size", "write it with a unit, like 45 MB or 1.5 GiB")),
+    }
+});
+
+impl fmt::Display for User {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}:{}", self.uid, self.gid)
+    }
+}
+
+impl fmt::Display for ByteSize {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.0 {
+            ..1_000_000 => write!(f, "{:.1} kB", self.0 as f64 / 1e3),
+            _ => write!(f, "{:.1} MB", self.0 as f64 / 1e6),
+        }
+    }
+}
+
+/// Any scalar as text. A float has lost its spelling, so it is refused where that matters.
+struct Scalar {
+    floats: bool,
+}
+
+impl Visitor<'_> for Scalar {
+    type Value = String;
+
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("a single value")
+    }
+
+    fn visit_str<E: de::Error>(self, text: &str) -> Result<String, E> {
+        Ok(text.to_owned())
+    }
+
+    fn visit_bool<E: de::Error>(self, value: bool) -> Result<String, E> {
+        Ok(value.to_string())
+    }
+
+    fn visit_u64<E: de::Error>(self, value: u64) -> Result<String, E> {
+        Ok(value.to_string())
+    }
+
+    fn visit_i64<E: de::Error>(self, value: i64) -> Result<String, E> {
+        Ok(value.to_string())
+    }
+
+    fn visit_f64<E: de::Error>(self, value: f64) -> Result<String, E> {
+        if self.floats {
+            return Ok(format!("{value:?}"));
+        }
+        Err(E::custom(format!(
+            "YAML reads this as the float {value:?}, which cannot tell 12.1 from 12.10\n\
+             hint: put the value in quotes"
+        )))
+    }
+}
+
+/// `base: ubuntu:24.04` is short for `base: { image: ubuntu:24.04 }`.
+pub(super) fn base<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Base>, D::Error> {
+    struct ShortOrLong;
+
+    impl<'de> Visitor<'de> for ShortOrLong {
+        type Value = Base;
+
+        fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+            f.write_str("an image's name, or a mapping with `image` or `dockerfile`")
+        }
+
+        fn visit_str<E: de::Error>(self, image: &str) -> Result<Base, E> {
+            Ok(Base { image: Some(image.to_owned()), ..Base::default() })
+        }
+
+        fn visit_map<A: de::MapAccess<'de>>(self, map: A) -> Result<Base, A::Error> {
+            Base::deserialize(de::value::MapAccessDeserializer::new(map))
+        }
+    }
+
+    let base = deserializer.deserialize_any(ShortOrLong)?;
+    match (&base.image, &base.dockerfile, &base.context) {
+        (Some(image), None, None) if image.parse::<oci_client::Reference>().is_err() => {
+            Err(de::Error::custom(invalid(image, "an image's name", "write it like ubuntu:24.04")))
+        }
+        (Some(_), None, None) | (None, Some(_), _) => Ok(Some(base)),
+        _ => Err(de::Error::custom(
+            "a base is one or the other\nhint: give `image`, or `dockerfile` with an optional `context`",
+        )),
+    }
+}

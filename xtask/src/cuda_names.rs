@@ -1,0 +1,49 @@
+//! Recognises CUDA packages, crates and libraries by name.
+
+const COMPONENTS: &[&str] = &[
+    "cuda",
+    "cublas",
+    "cudnn",
+    "cufft",
+    "cufile",
+    "cupti",
+    "curand",
+    "cusolver",
+    "cusparse",
+    "cutensor",
+    "nccl",
+    "nvcc",
+    "nvinfer",
+    "nvjitlink",
+    "nvjpeg",
+    "nvrtc",
+    "nvvm",
+    "tensorrt",
+];
+const OTHER_CRATES: &[&str] =
+    &["cust", "cust_raw", "rustacuda", "candle-kernels", "candle-flash-attn"];
+/// Libraries whose soname ends in the toolkit's major version. The others count on their own.
+const VERSIONED_WITH_TOOLKIT: &[&str] =
+    &["libcudart", "libcublas", "libcupti", "libnvrtc", "libnvJitLink", "libnvjpeg", "libnpp"];
+
+/// Whether a word of `name` starts like a CUDA component: `libcublas-dev`, but not `barracuda`.
+pub fn is_cuda(name: &str) -> bool {
+    let lower = name.to_ascii_lowercase();
+    let mut words = lower.split(['-', '_', '.']).map(|word| word.trim_start_matches("lib"));
+    OTHER_CRATES.contains(&name)
+        || lower.starts_with("libnpp")
+        || words.any(|word| COMPONENTS.iter().any(|component| word.starts_with(component)))
+}
+
+/// Whether a library belongs to the driver, which only the host may provide.
+pub fn is_driver_library(file_name: &str) -> bool {
+    let Some((stem, _)) = file_name.split_once(".so") else { return false };
+    matches!(stem, "libcuda" | "libnvcuvid" | "libcudadebugger") || stem.starts_with("libnvidia-")
+}
+
+/// The CUDA major version that a library's soname gives away.
+pub fn toolkit_major(soname: &str) -> Option<u32> {
+    let (stem, version) = soname.split_once(".so.")?;
+    let is_versioned = VERSIONED_WITH_TOOLKIT.iter().any(|name| stem.starts_with(name));
+    version.split('.').next()?.parse().ok().filter(|_| is_versioned)
+}

@@ -1,0 +1,141 @@
+//! Runs the audit and the smoke test over built images, and records what passed.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+
+use crate::config::Variant;
+use crate::contents::Reader;
+use crate::engine::Engine;
+use crate::finding::{self, Finding};
+use crate::lock::Lock;
+use crate::oci::Digest;
+use crate::project::Project;
+use crate::record::{Built, Evidence, Pass};
+use crate::smoke::{self, Smoke, simulator};
+use crate::toolchain::Prefix;
+use crate::{audit, conventions, progress};
+
+/// Whether an earlier pass of the same gate on the same digest may stand.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Reuse {
+    Allowed,
+    Never,
+}
+
+#[derive(Clone, Debug, clap::Args)]
+pub struct SmokeOptions {
+    /// Fail unless each GPU variant's kernel runs on a real GPU
+    #[arg(long)]
+    pub require_gpu: bool,
+
+    /// Stop a container that has not finished after this long
+    #[arg(long, env = "ARCHFIT_SMOKE_TIMEOUT", value_name = "SECONDS", default_value_t = 120)]
+    pub smoke_timeout: u64,
+}
+
+pub fn audit(
+    project: &Project,
+    images: &mut [(&Variant, Built)],
+    reader: &Reader,
+    reuse: Reuse,
+) -> Result<Vec<Finding>> {
+    let catalog = project.catalog()?;
+    let mut findings = Vec::new();
+    for (variant, built) in images {
+        let gate = fingerprint(project, variant)?;
+        if let Some(pass) =
+            built.record.audit.as_ref().filter(|pass| reuse == Reuse::Allowed && pass.gate == gate)
+        {
+            findings.extend(pass.warnings.clone());
+            continue;
+        }
+        let _step = progress::step("Auditing", &variant.name);
+        let own = audit::audit(variant, &catalog, &built.image, reader);
+        built.record.audit = pass(gate, Evidence::Inspected, &own);
+        built.save()?;
+        findings.extend(own);
+    }
+    finding::conclude("the audit", findings)
+}
+
+/// Makes the image's tags name it in the engine, and returns its id there.
+pub fn load(engine: &Engine, built: &Built) -> Result<String> {
+    engine.load(&built.image, &conventions::own_variant(&built.image)?.tags)
+}
+
+pub fn smoke(
+    project: &Project,
+    images: &mut [(&Variant, Built)],
+    engine: &Engine,
+    options: &SmokeOptions,
+    reuse: Reuse,
+) -> Result<Vec<Finding>> {
+    let owner = Digest::of_debug(&project.work_folder()?);
+    engine.remove_leftovers(owner.short())?;
+    let tries_gpu = options.require_gpu || smoke::may_have_gpu();
+    let mut findings = Vec::new();
+    for (variant, built) in images {
+        let id = load(engine, built)?;
+        let gate = fingerprint(project, variant)?;
+        let is_same_level = |evidence: &Evidence| match evidence {
+            Evidence::Launched { .. } => tries_gpu,
+            Evidence::Simulated => !tries_gpu,
+            Evidence::Host | Evidence::Inspected => true,
+        };
+        let earlier = built.record.smoke.take().filter(|pass| {
+            reuse == Reuse::Allowed && pass.gate == gate && is_same_level(&pass.evidence)
+        });
+        if let Some(pass) = earlier {
+            progress::status(
+                "Reusing",
+                format_args!("the smoke test of {}: same digest", variant.name),
+            );
+            findings.extend(pass.warnings.clone());
+            built.record.smoke = Some(pass);
+            continue;
+        }
+        // Saved first, so that a run which dies here leaves no older pass standing.
+        built.save()?;
+        let simulator = simulator_for(project, variant)?;
+        let timeout = Duration::from_secs(options.smoke_timeout);
+        let smoke = Smoke {
+            engine,
+            simulator: &simulator,
+            owner: owner.short(),
+            timeout,
+            require_gpu: options.require_gpu,
+        };
+        let (evidence, own) = smoke.test(variant, &built.image, &id)?;
+        built.record.smoke = pass(gate, evidence, &own);
+        built.save()?;
+        findings.extend(own);
+    }
+    finding::conclude("the smoke test", findings)
+}
+
+pub fn simulator_for(project: &Project, variant: &Variant) -> Result<std::path::PathBuf> {
+    let lock = Lock::read(&project.lock_path(&variant.name))?;
+    simulator::build(&Prefix::install_shared(&project.config, &lock)?)
+}
+
+fn pass(gate: Digest, evidence: Evidence, findings: &[Finding]) -> Option<Pass> {
+    (!findings.iter().any(Finding::is_error)).then(|| Pass {
+        gate,
+        evidence,
+        warnings: findings.to_vec(),
+    })
+}
+
+/// Changes with this very binary, and with any setting that a gate reads.
+fn fingerprint(project: &Project, variant: &Variant) -> Result<Digest> {
+    let binary =
+        std::fs::metadata("/proc/self/exe").context("cannot read this program's own file")?;
+    Ok(Digest::of_debug(&(
+        archfit::VERSION,
+        binary.len(),
+        binary.modified()?,
+        variant,
+        project.catalog()?,
+    )))
+}

@@ -1,0 +1,155 @@
+//! A variant's lock: every native package by channel, file name and SHA-256, and never by URL.
+
+mod check;
+mod crates;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
+
+use anyhow::{Context, Result, bail, ensure};
+use serde::{Deserialize, Serialize};
+
+use crate::config::Spec;
+use crate::files;
+use crate::oci::Digest;
+
+pub use check::check;
+
+const SCHEMA: u32 = 1;
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Lock {
+    pub schema: u32,
+    pub variant: String,
+    pub platform: String,
+    /// The specs that it was solved for, which tie it to the config.
+    pub shared_specs: Vec<String>,
+    pub variant_specs: Vec<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub base: Option<LockedBase>,
+    /// Sorted by name.
+    pub packages: Vec<Package>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct LockedBase {
+    pub image: String,
+    pub digest: Digest,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Package {
+    pub name: String,
+    pub version: String,
+    pub channel: String,
+    pub subdir: String,
+    pub file: String,
+    pub sha256: String,
+    pub size: u64,
+    pub license: Option<String>,
+    /// Names only, without virtual packages.
+    pub depends: Vec<String>,
+}
+
+/// Some packages of a lock with all that they depend on.
+pub struct Closure<'a> {
+    pub packages: Vec<&'a Package>,
+    /// Each name that the lock lacks, with the package that needs it.
+    pub missing: BTreeMap<&'a str, Option<&'a str>>,
+}
+
+impl Lock {
+    pub fn new(variant: &str, shared: &[Spec], own: &[Spec], mut packages: Vec<Package>) -> Self {
+        packages.sort_by(|a, b| a.name.cmp(&b.name));
+        Self {
+            schema: SCHEMA,
+            variant: variant.to_owned(),
+            platform: crate::platform::PLATFORM.conda_subdir.to_owned(),
+            shared_specs: spec_texts(shared),
+            variant_specs: spec_texts(own),
+            base: None,
+            packages,
+        }
+    }
+
+    pub fn read(path: &Path) -> Result<Self> {
+        #[derive(Deserialize)]
+        struct Versioned {
+            schema: u32,
+        }
+        let bytes = files::read(path)?;
+        let malformed = || format!("{} is malformed", path.display());
+        let Versioned { schema } = serde_json::from_slice(&bytes).with_context(malformed)?;
+        if schema > SCHEMA {
+            bail!("{} has schema {schema}, which needs a newer cargo-archfit", path.display());
+        }
+        let lock: Self = serde_json::from_slice(&bytes).with_context(malformed)?;
+        lock.packages.iter().try_for_each(Package::validate).with_context(malformed)?;
+        Ok(lock)
+    }
+
+    /// One package a line, so that a diff shows what moved.
+    pub fn write(&self, path: &Path) -> Result<()> {
+        let head = serde_json::to_string_pretty(&Self { packages: Vec::new(), ..self.clone() })?;
+        let lines: Vec<String> =
+            self.packages.iter().map(serde_json::to_string).collect::<Result<_, _>>()?;
+        let packages = format!("\"packages\": [\n    {}\n  ]", lines.join(",\n    "));
+        files::write(path, (head.replace("\"packages\": []", &packages) + "\n").as_bytes())
+    }
+
+    pub fn package(&self, name: &str) -> Option<&Package> {
+        self.packages.iter().find(|package| package.name == name)
+    }
+
+    pub fn closure<'a>(&'a self, specs: &'a [Spec]) -> Closure<'a> {
+        let mut closure = Closure { packages: Vec::new(), missing: BTreeMap::new() };
+        let mut seen = BTreeSet::new();
+        let mut pending: Vec<(&str, Option<&str>)> =
+            specs.iter().map(|spec| (&*spec.package, None)).collect();
+        while let Some((name, needed_by)) = pending.pop() {
+            match self.package(name) {
+                _ if !seen.insert(name) => {}
+                Some(package) => {
+                    closure.packages.push(package);
+                    pending.extend(
+                        package.depends.iter().map(|dependency| (&**dependency, Some(name))),
+                    );
+                }
+                None => drop(closure.missing.insert(name, needed_by)),
+            }
+        }
+        closure.packages.sort_by_key(|package| &package.name);
+        closure
+    }
+}
+
+impl Package {
+    /// The build string, which the file's name ends with.
+    pub fn build(&self) -> &str {
+        let stem = self.file.trim_end_matches(".conda").trim_end_matches(".tar.bz2");
+        stem.rsplit('-').next().unwrap_or_default()
+    }
+
+    fn validate(&self) -> Result<()> {
+        let name = &self.name;
+        let is_hash = format!("sha256:{}", self.sha256).parse::<Digest>().is_ok();
+        ensure!(is_hash, "the sha256 of {name} is missing or not 64 hex digits");
+        let is_plain = |text: &String| !text.contains(['/', '\\', ':']) && !text.starts_with('.');
+        ensure!(
+            [&self.channel, &self.subdir, &self.file].into_iter().all(is_plain),
+            "{name} has a URL or a path"
+        );
+        let is_its_own = self.file.starts_with(&format!("{name}-{}-", self.version));
+        ensure!(is_its_own, "{name} {} has the file {}", self.version, self.file);
+        Ok(())
+    }
+}
+
+/// Sorted, because their order in the config does not matter.
+fn spec_texts(specs: &[Spec]) -> Vec<String> {
+    let texts: BTreeSet<&String> = specs.iter().map(|spec| &spec.text).collect();
+    texts.into_iter().cloned().collect()
+}

@@ -1,0 +1,112 @@
+//! The tar archives that engines load and save.
+
+use std::collections::{BTreeMap, HashMap};
+use std::fs::File;
+use std::io::{BufReader, Read, Write};
+
+use anyhow::{Context, Result};
+use serde::{Deserialize, Serialize};
+use tar::EntryType;
+
+use super::filesystem::{decompress, normalise};
+use super::layer::header;
+use super::layout::{LAYOUT_MARKER, read_document};
+use super::spec::{self, Descriptor, Index, Manifest};
+use super::{Digest, Image, Layout};
+use crate::files;
+
+/// An entry of Docker's `manifest.json`.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "PascalCase")]
+struct DockerEntry {
+    config: String,
+    repo_tags: Option<Vec<String>>,
+    layers: Vec<String>,
+}
+
+/// An OCI layout plus `manifest.json`, which is the one form that every engine loads.
+pub fn write(image: &Image, tags: &[String], out: impl Write) -> Result<()> {
+    let name = |digest: &Digest| format!("blobs/sha256/{}", digest.hex());
+    let docker = [DockerEntry {
+        config: name(&image.manifest.config.digest),
+        repo_tags: Some(tags.to_vec()),
+        layers: image.manifest.layers.iter().map(|layer| name(&layer.digest)).collect(),
+    }];
+    let named = |tag: &String| {
+        // containerd wants the full name, with the default registry spelled out.
+        let full = tag
+            .parse::<oci_client::Reference>()
+            .map_or_else(|_| tag.clone(), |reference| reference.whole());
+        let annotations = [
+            ("io.containerd.image.name".to_owned(), full),
+            (spec::REF_NAME.to_owned(), tag.clone()),
+        ];
+        Descriptor { annotations: annotations.into(), ..image.descriptor.clone() }
+    };
+
+    let mut tar = tar::Builder::new(out);
+    for (path, bytes) in [
+        ("oci-layout", LAYOUT_MARKER.to_vec()),
+        ("index.json", serde_json::to_vec(&Index::new(tags.iter().map(named).collect()))?),
+        ("manifest.json", serde_json::to_vec(&docker)?),
+    ] {
+        tar.append_data(
+            &mut header(EntryType::Regular, 0o644, bytes.len() as u64),
+            path,
+            &bytes[..],
+        )?;
+    }
+    let blobs: BTreeMap<&Digest, u64> =
+        image.blobs().chain([&image.descriptor]).map(|blob| (&blob.digest, blob.size)).collect();
+    for (digest, size) in blobs {
+        let file = File::open(image.layout.blob_path(digest))?;
+        tar.append_data(
+            &mut header(EntryType::Regular, 0o644, size),
+            name(digest),
+            file.take(size),
+        )?;
+    }
+    Ok(tar.into_inner()?.flush()?)
+}
+
+/// Reads an OCI or Docker archive, compressed or not. Each member is stored under its own hash.
+pub fn read(archive: impl Read, layout: &Layout) -> Result<Image> {
+    let mut stored = BufReader::new(archive);
+    let mut members: HashMap<String, Descriptor> = HashMap::new();
+    let mut links: Vec<(String, String)> = Vec::new();
+    for entry in tar::Archive::new(decompress(&mut stored)?).entries()? {
+        let entry = entry.context("it is not a tar archive")?;
+        let path = normalise("/", &String::from_utf8_lossy(&entry.path_bytes()));
+        let target =
+            String::from_utf8_lossy(&entry.link_name_bytes().unwrap_or_default()).into_owned();
+        match entry.header().entry_type() {
+            EntryType::Regular => {
+                drop(members.insert(path, layout.write_blob(spec::LAYER_TAR, entry)?))
+            }
+            EntryType::Symlink => links.push((normalise(&format!("{path}/.."), &target), path)),
+            EntryType::Link => links.push((normalise("/", &target), path)),
+            _ => {}
+        }
+    }
+    // Docker saves a repeated layer as a link to the first.
+    for (target, path) in links {
+        members.extend(members.get(&target).cloned().map(|blob| (path, blob)));
+    }
+
+    let member = |path: &str| {
+        members.get(&normalise("/", path)).with_context(|| format!("the archive lacks {path}"))
+    };
+    if let Ok(index) = member("index.json") {
+        files::write(&layout.folder.join("index.json"), &layout.read_blob(index)?)?;
+        return layout.image();
+    }
+    let entries: Vec<DockerEntry> = serde_json::from_slice(&read_document(
+        &layout.blob_path(&member("manifest.json")?.digest),
+    )?)?;
+    let entry = entries.first().context("the archive holds no image")?;
+    let config =
+        Descriptor { media_type: spec::CONFIG.to_owned(), ..member(&entry.config)?.clone() };
+    let layers = entry.layers.iter().map(|path| member(path).cloned()).collect::<Result<_>>()?;
+    layout.write_index(vec![layout.write_json(spec::MANIFEST, &Manifest::new(config, layers))?])?;
+    layout.image()
+}

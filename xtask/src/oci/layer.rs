@@ -1,0 +1,136 @@
+//! Writes a tree of files as a layer. The bytes depend on the tree alone: not on time, umask or order.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::{self, BufWriter, Write};
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use flate2::Compression;
+use flate2::write::GzEncoder;
+use serde::{Deserialize, Serialize};
+use tar::{EntryType, Header};
+
+use super::spec::{self, Descriptor};
+use super::{DiffId, Hashing, Layout};
+use crate::files;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Content {
+    Bytes(Vec<u8>),
+    File(PathBuf),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Node {
+    Folder { mode: u32, uid: u32, gid: u32 },
+    File { mode: u32, content: Content },
+    Symlink(String),
+}
+
+/// Nodes by absolute path.
+#[derive(Clone, Debug, Default)]
+pub struct Tree(pub BTreeMap<String, Node>);
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Layer {
+    pub descriptor: Descriptor,
+    pub diff_id: DiffId,
+}
+
+impl Node {
+    pub const FOLDER: Self = Self::Folder { mode: 0o755, uid: 0, gid: 0 };
+
+    pub fn data(bytes: impl Into<Vec<u8>>) -> Self {
+        Self::File { mode: 0o644, content: Content::Bytes(bytes.into()) }
+    }
+
+    pub fn program(path: PathBuf) -> Self {
+        Self::File { mode: 0o755, content: Content::File(path) }
+    }
+}
+
+impl Tree {
+    pub fn insert(&mut self, path: impl Into<String>, node: Node) {
+        self.0.insert(path.into(), node);
+    }
+
+    /// Adds the folders above each node. A layer's entry replaces the one below it, so
+    /// `existing` says how a folder is already owned.
+    pub fn with_parents(mut self, existing: impl Fn(&str) -> Option<Node>) -> Self {
+        let paths: Vec<String> = self.0.keys().cloned().collect();
+        for path in &paths {
+            for (end, _) in path.match_indices('/').skip(1) {
+                let parent = &path[..end];
+                self.0
+                    .entry(parent.to_owned())
+                    .or_insert_with(|| existing(parent).unwrap_or(Node::FOLDER));
+            }
+        }
+        self
+    }
+
+    pub fn write(&self, layout: &Layout) -> Result<Layer> {
+        let folder = layout.blob_folder();
+        let blob = Hashing::new(files::temporary_in(&folder)?);
+        let gzip = GzEncoder::new(blob, Compression::default());
+        let mut tar = tar::Builder::new(BufWriter::with_capacity(1 << 18, Hashing::new(gzip)));
+        for (path, node) in &self.0 {
+            append(&mut tar, path, node)
+                .with_context(|| format!("cannot add {path} to a layer in {}", folder.display()))?;
+        }
+        let cannot_write = || files::cannot_write(&folder);
+        let buffer = tar.into_inner().with_context(cannot_write)?;
+        let (diff_id, _, gzip) = buffer
+            .into_inner()
+            .map_err(|error| error.into_error())
+            .with_context(cannot_write)?
+            .finish();
+        let (digest, size, file) = gzip.finish().with_context(cannot_write)?.finish();
+        file.persist(layout.blob_path(&digest))?;
+        Ok(Layer {
+            descriptor: Descriptor::new(spec::LAYER_GZIP, digest, size),
+            diff_id: DiffId(diff_id),
+        })
+    }
+}
+
+pub(super) fn header(kind: EntryType, mode: u32, size: u64) -> Header {
+    let mut header = Header::new_gnu();
+    header.set_entry_type(kind);
+    header.set_mode(mode);
+    header.set_size(size);
+    header.set_uid(0);
+    header.set_gid(0);
+    header.set_mtime(0);
+    header
+}
+
+fn append(tar: &mut tar::Builder<impl Write>, path: &str, node: &Node) -> io::Result<()> {
+    let path = path.trim_start_matches('/');
+    match node {
+        Node::Folder { mode, uid, gid } => {
+            let mut header = header(EntryType::Directory, *mode, 0);
+            header.set_uid((*uid).into());
+            header.set_gid((*gid).into());
+            tar.append_data(&mut header, format!("{path}/"), io::empty())
+        }
+        Node::Symlink(target) => {
+            tar.append_link(&mut header(EntryType::Symlink, 0o777, 0), path, target)
+        }
+        Node::File { mode, content: Content::Bytes(bytes) } => tar.append_data(
+            &mut header(EntryType::Regular, *mode, bytes.len() as u64),
+            path,
+            &bytes[..],
+        ),
+        Node::File { mode, content: Content::File(source) } => {
+            let file = File::open(source)?;
+            let size = file.metadata()?.len();
+            tar.append_data(
+                &mut header(EntryType::Regular, *mode, size),
+                path,
+                io::Read::take(file, size),
+            )
+        }
+    }
+}

@@ -1,0 +1,13 @@
+//! OCI images on disk: blobs, layers, layouts and archives. Knows nothing of CUDA or Cargo.
+
+pub mod archive;
+mod digest;
+mod filesystem;
+mod layer;
+mod layout;
+pub mod spec;
+
+pub use digest::{DiffId, Digest, Hashing};
+pub use filesystem::{Change, Entry, Filesystem, Kind, read_layer};
+pub use layer::{Content, Layer, Node, Tree};
+pub use layout::{Image, Layout};

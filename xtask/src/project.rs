@@ -1,0 +1,120 @@
+//! The workspace that is being built: its config, its Cargo metadata and its folders.
+
+use std::env;
+use std::fs::File;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
+
+use anyhow::{Context, Result, bail};
+use archfit::catalog::Catalog;
+
+use crate::cargo::{Metadata, Package};
+use crate::config::{self, Config, Variant};
+use crate::{files, yaml};
+
+pub struct Project {
+    pub root: PathBuf,
+    pub config: Config,
+    metadata: OnceLock<Metadata>,
+}
+
+impl Project {
+    /// The nearest folder, from `start` upwards, that has a config.
+    pub fn find(start: &Path) -> Result<Self> {
+        let start =
+            start.canonicalize().with_context(|| format!("cannot open {}", start.display()))?;
+        let Some(root) = start.ancestors().find(|folder| folder.join(config::PATH).exists()) else {
+            bail!(
+                "there is no {} in {} or above it\nhint: `{} init` writes a first one",
+                config::PATH,
+                start.display(),
+                crate::command_name()
+            );
+        };
+        let mut bytes = Vec::new();
+        File::open(root.join(config::PATH))
+            .and_then(|file| file.take(yaml::LARGEST_FILE as u64 + 1).read_to_end(&mut bytes))
+            .with_context(|| format!("cannot read {}", config::PATH))?;
+        Ok(Self {
+            root: root.to_owned(),
+            config: Config::parse(&bytes)?,
+            metadata: OnceLock::new(),
+        })
+    }
+
+    /// The named variants, or all of them, in the config's order.
+    pub fn variants(&self, names: &[String]) -> Result<Vec<&Variant>> {
+        let all: Vec<&str> = self.config.variants.iter().map(|variant| &*variant.name).collect();
+        if let Some(unknown) = names.iter().find(|name| !all.contains(&name.as_str())) {
+            bail!("there is no variant `{unknown}`\nhint: {} has {}", config::PATH, all.join(", "));
+        }
+        let is_wanted = |variant: &&Variant| names.is_empty() || names.contains(&variant.name);
+        Ok(self.config.variants.iter().filter(is_wanted).collect())
+    }
+
+    pub fn metadata(&self) -> Result<&Metadata> {
+        if let Some(metadata) = self.metadata.get() {
+            return Ok(metadata);
+        }
+        let metadata = Metadata::read(&self.root)?;
+        Ok(self.metadata.get_or_init(|| metadata))
+    }
+
+    /// The package that names and versions the images.
+    pub fn main_package(&self) -> Result<Option<&Package>> {
+        let metadata = self.metadata()?;
+        match self.config.variants.iter().find(|variant| variant.cargo.builds_something()) {
+            Some(variant) => metadata.package_for(&variant.cargo).map(Some),
+            None => Ok(metadata.packages.first().filter(|_| metadata.packages.len() == 1)),
+        }
+    }
+
+    pub fn version(&self) -> Result<String> {
+        match &self.config.version {
+            Some(version) => Ok(version.clone()),
+            None => Ok(self.main_package()?.map(|package| package.version.clone()).with_context(
+                || {
+                    format!(
+                        "no Cargo package gives the images a version\nhint: set `version` in {}",
+                        config::PATH
+                    )
+                },
+            )?),
+        }
+    }
+
+    pub fn catalog(&self) -> Result<Catalog> {
+        Ok(self.config.catalog(&self.version()?))
+    }
+
+    pub fn lock_path(&self, variant: &str) -> PathBuf {
+        self.root.join(format!("docker/locks/{variant}.lock"))
+    }
+
+    pub fn layout_folder(&self, variant: &str) -> Result<PathBuf> {
+        Ok(self.metadata()?.target_directory.join("images").join(variant))
+    }
+
+    pub fn pack_folder(&self, variant: &str) -> Result<PathBuf> {
+        Ok(self.metadata()?.target_directory.join("packs").join(variant))
+    }
+
+    /// For intermediate results, which `cargo clean` may remove.
+    pub fn work_folder(&self) -> Result<PathBuf> {
+        Ok(self.metadata()?.target_directory.join("archfit"))
+    }
+
+    /// Keeps other runs out of this workspace's outputs for as long as it lives.
+    pub fn exclusive(&self) -> Result<File> {
+        files::lock(&self.work_folder()?.join("run.lock"))
+    }
+}
+
+/// The cache that all workspaces share.
+pub fn cache_folder() -> Result<PathBuf> {
+    let from_xdg =
+        env::var_os("XDG_CACHE_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
+    let base = from_xdg.or_else(|| Some(env::home_dir()?.join(".cache")));
+    Ok(base.context("there is no cache folder\nhint: set XDG_CACHE_HOME or HOME")?.join("archfit"))
+}

@@ -1,0 +1,235 @@
+//! The only code that knows rattler: solves specs on conda-forge, and installs locked packages.
+
+use std::collections::HashMap;
+use std::env;
+use std::path::Path;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use anyhow::{Context, Result, anyhow, ensure};
+use rattler::install::{Installer, Reporter, Transaction};
+use rattler::package_cache::PackageCache;
+use rattler_conda_types::{
+    Channel, ChannelConfig, GenericVirtualPackage, MatchSpec, Matches, PackageName, PackageRecord,
+    ParseStrictness, PrefixRecord, RepoDataRecord, Subdir, Version,
+};
+use rattler_repodata_gateway::Gateway;
+use rattler_solve::{SolverImpl, SolverTask, resolvo};
+use tokio::runtime::Runtime;
+
+use crate::config::Spec;
+use crate::lock::Package;
+use crate::platform::PLATFORM;
+
+/// The URL that the channels' names are appended to.
+pub(super) const MIRROR_VARIABLE: &str = "ARCHFIT_CONDA_MIRROR";
+const CHANNEL: &str = "conda-forge";
+/// What packages may assume of the machine. Fixed, so that every machine writes the same lock.
+const VIRTUAL_PACKAGES: [(&str, &str); 3] =
+    [("__unix", "0"), ("__linux", "5.14"), ("__glibc", "2.34")];
+
+/// The name of the package that a spec asks for.
+pub fn spec_package(text: &str) -> Result<String> {
+    let spec = match_spec(text)?;
+    ensure!(spec.channel.is_none() && spec.url.is_none(), "packages come from {CHANNEL} only");
+    Ok(spec.name.as_exact().context("it must name one package")?.as_normalized().to_owned())
+}
+
+pub fn satisfies(package: &Package, spec: &Spec) -> bool {
+    match_spec(&spec.text)
+        .is_ok_and(|spec| package_record(package).is_ok_and(|record| spec.matches(&record)))
+}
+
+/// A solved environment, which later solves can be pinned to.
+pub struct Solution(Vec<RepoDataRecord>);
+
+pub struct Solver {
+    runtime: Runtime,
+    gateway: Gateway,
+}
+
+impl Solver {
+    pub fn new(cache: &Path) -> Result<Self> {
+        let gateway = Gateway::builder().with_cache_dir(cache.join("repodata")).finish();
+        Ok(Self { runtime: Runtime::new()?, gateway })
+    }
+
+    /// Keeps every package of `pinned`. Those of `preferred` stay as they are unless the specs forbid it.
+    pub fn solve(
+        &self,
+        specs: &[Spec],
+        pinned: Option<&Solution>,
+        preferred: &[Package],
+    ) -> Result<Solution> {
+        let specs: Vec<MatchSpec> =
+            specs.iter().map(|spec| match_spec(&spec.text)).collect::<Result<_>>()?;
+        let subdirs = [PLATFORM.conda_subdir.parse::<Subdir>()?, Subdir::NoArch];
+        let query = self.gateway.query([channel(CHANNEL)?], subdirs, specs.clone()).recursive(true);
+        let available = (self.runtime.block_on(query.into_future())).with_context(|| {
+            format!("cannot read {CHANNEL}\nhint: behind a mirror, set {MIRROR_VARIABLE}")
+        })?;
+        let pinned: Vec<&RepoDataRecord> = pinned.iter().flat_map(|solution| &solution.0).collect();
+        // Reversed, so that the first of a name is the one that stays.
+        let mut files: HashMap<&str, &str> =
+            preferred.iter().rev().map(|package| (&*package.name, &*package.file)).collect();
+        files.retain(|&name, _| {
+            !pinned.iter().any(|pin| pin.package_record.name.as_normalized() == name)
+        });
+        let is_preferred = |record: &&RepoDataRecord| {
+            files
+                .get(record.package_record.name.as_normalized())
+                .is_some_and(|&file| record.identifier.to_string() == file)
+        };
+        let virtual_package = |(name, version): (&str, &str)| {
+            Ok(GenericVirtualPackage {
+                name: name.parse()?,
+                version: version.parse()?,
+                build_string: "0".parse()?,
+            })
+        };
+        let task = SolverTask {
+            specs,
+            locked_packages: available
+                .iter()
+                .flat_map(|repodata| repodata.iter())
+                .filter(is_preferred)
+                .collect(),
+            pinned_packages: pinned.clone(),
+            virtual_packages: VIRTUAL_PACKAGES
+                .map(virtual_package)
+                .into_iter()
+                .collect::<Result<_>>()?,
+            ..SolverTask::from_iter(available.iter())
+        };
+        Ok(Solution(resolvo::Solver.solve(task)?.records))
+    }
+}
+
+impl Solution {
+    pub fn packages(&self) -> Result<Vec<Package>> {
+        self.0.iter().map(locked).collect()
+    }
+}
+
+/// Downloads what the cache lacks. rattler checks each archive against its locked SHA-256.
+pub(super) fn install(
+    packages: &[&Package],
+    prefix: &Path,
+    cache: &Path,
+    report: impl Fn(String) + Send + Sync + 'static,
+) -> Result<()> {
+    let records: Vec<RepoDataRecord> =
+        packages.iter().map(|package| download_record(package)).collect::<Result<_>>()?;
+    let installer = Installer::new()
+        .with_package_cache(PackageCache::new(cache.join("packages")))
+        .with_target_platform(PLATFORM.conda_subdir.parse()?)
+        .with_execute_link_scripts(false)
+        .with_reporter(Counter { done: AtomicUsize::new(0), total: records.len(), report });
+    Runtime::new()?.block_on(installer.install(prefix, records))?;
+    Ok(())
+}
+
+fn match_spec(text: &str) -> Result<MatchSpec> {
+    Ok(MatchSpec::from_str(text, ParseStrictness::Lenient)?)
+}
+
+fn channel(name: &str) -> Result<Channel> {
+    let mut config = ChannelConfig::default_with_root_dir("/".into());
+    if let Some(mirror) = env::var(MIRROR_VARIABLE).ok().filter(|mirror| !mirror.is_empty()) {
+        let url = format!("{}/", mirror.trim_end_matches('/'));
+        config.channel_alias =
+            url.parse().with_context(|| format!("{MIRROR_VARIABLE} is not a URL"))?;
+    }
+    Ok(Channel::from_str(name, &config)?)
+}
+
+fn locked(record: &RepoDataRecord) -> Result<Package> {
+    let package = &record.package_record;
+    let file = record.identifier.to_string();
+    let mut depends: Vec<String> =
+        package.depends.iter().map(|spec| spec_package(spec)).collect::<Result<_>>()?;
+    depends.retain(|name| !name.starts_with("__"));
+    depends.sort();
+    depends.dedup();
+    Ok(Package {
+        name: package.name.as_normalized().to_owned(),
+        version: package.version.to_string(),
+        channel: CHANNEL.to_owned(),
+        subdir: package.subdir.clone(),
+        sha256: hex::encode(
+            package.sha256.ok_or_else(|| anyhow!("{CHANNEL} gives no sha256 for {file}"))?,
+        ),
+        file,
+        size: package.size.unwrap_or(0),
+        license: package.license.clone(),
+        depends,
+    })
+}
+
+fn package_record(package: &Package) -> Result<PackageRecord> {
+    let name: PackageName = package.name.parse()?;
+    let version: Version = package.version.parse()?;
+    let mut record = PackageRecord::new(name, version, package.build().parse()?);
+    record.subdir.clone_from(&package.subdir);
+    record.depends.clone_from(&package.depends);
+    let sha256 = rattler_digest::parse_digest_from_hex::<rattler_digest::Sha256>(&package.sha256);
+    record.sha256 = Some(sha256.with_context(|| format!("{} has no valid sha256", package.name))?);
+    Ok(record)
+}
+
+fn download_record(package: &Package) -> Result<RepoDataRecord> {
+    let url = channel(&package.channel)?
+        .base_url
+        .url()
+        .join(&format!("{}/{}", package.subdir, package.file))?;
+    let identifier = package
+        .file
+        .parse()
+        .map_err(|_| anyhow!("{} is not a package's file name", package.file))?;
+    Ok(RepoDataRecord { package_record: package_record(package)?, identifier, url, channel: None })
+}
+
+struct Counter<F> {
+    done: AtomicUsize,
+    total: usize,
+    report: F,
+}
+
+/// rattler's `Reporter` has no default methods.
+macro_rules! ignore_events {
+    ($($method:ident($($kind:ty),*) $(-> $result:ty)?;)*) => {$(
+        fn $method(&self $(, _: $kind)*) $(-> $result)? {
+            $(<$result>::default())?
+        }
+    )*};
+}
+
+impl<F: Fn(String) + Send + Sync> Reporter for Counter<F> {
+    fn on_transaction_operation_complete(&self, _: usize) {
+        (self.report)(format!(
+            "{} of {}",
+            self.done.fetch_add(1, Ordering::Relaxed) + 1,
+            self.total
+        ));
+    }
+
+    ignore_events! {
+        on_transaction_start(&Transaction<PrefixRecord, RepoDataRecord>);
+        on_transaction_operation_start(usize);
+        on_populate_cache_start(usize, &RepoDataRecord) -> usize;
+        on_validate_start(usize) -> usize;
+        on_validate_complete(usize);
+        on_download_start(usize) -> usize;
+        on_download_progress(usize, u64, Option<u64>);
+        on_download_completed(usize);
+        on_populate_cache_complete(usize);
+        on_unlink_start(usize, &PrefixRecord) -> usize;
+        on_unlink_complete(usize);
+        on_link_start(usize, &RepoDataRecord) -> usize;
+        on_link_complete(usize);
+        on_transaction_complete();
+        on_post_link_start(&str, &str) -> usize;
+        on_post_link_complete(usize, bool);
+        on_pre_unlink_start(&str, &str) -> usize;
+        on_pre_unlink_complete(usize, bool);
+    }
+}

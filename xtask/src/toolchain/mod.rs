@@ -1,0 +1,151 @@
+//! The locked compilers and libraries, installed in the cache.
+//!
+//! What all locks share is one prefix, and each variant's own packages are another. So the linker
+//! has one path, and variants can share compiled crates.
+
+mod conda;
+
+use std::fs;
+use std::os::unix::fs::symlink;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use serde::Deserialize;
+use xshell::Shell;
+
+use crate::config::{ByteSize, Config, Variant};
+use crate::lock::{Lock, Package};
+use crate::oci::Digest;
+use crate::platform::PLATFORM;
+use crate::project::cache_folder;
+use crate::{files, progress};
+
+pub use conda::{Solver, satisfies, spec_package};
+
+/// gcc's built-in specs. conda-forge's own would write the prefix into every binary's RPATH.
+const PLAIN_SPECS: &str = "archfit.specs";
+
+/// An installed set of packages. Its folder is named after their hashes, and never changes.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Prefix(pub PathBuf);
+
+#[derive(Clone, Debug)]
+pub struct Toolchain {
+    pub shared: Prefix,
+    /// The variant's own packages, a GPU variant's toolkit among them.
+    pub own: Option<Prefix>,
+}
+
+/// What the installer recorded about a package.
+#[derive(Debug, Deserialize)]
+pub struct Installed {
+    pub files: Vec<PathBuf>,
+    /// Holds `info/licenses`.
+    pub extracted_package_dir: Option<PathBuf>,
+}
+
+impl Toolchain {
+    pub fn install(config: &Config, variant: &Variant, lock: &Lock) -> Result<Self> {
+        let shared = Prefix::install_shared(config, lock)?;
+        let own = lock.closure(&variant.packages).packages;
+        let label = format!("the packages of {}", variant.name);
+        let own = (!own.is_empty()).then(|| Prefix::install(&label, &own)).transpose()?;
+        Ok(Self { shared, own })
+    }
+
+    /// The variant's own first.
+    pub fn prefixes(&self) -> impl Iterator<Item = &Prefix> {
+        self.own.iter().chain([&self.shared])
+    }
+}
+
+impl Prefix {
+    pub fn install_shared(config: &Config, lock: &Lock) -> Result<Self> {
+        Self::install("the shared toolchain", &lock.closure(&config.packages).packages)
+    }
+
+    pub fn install(label: &str, packages: &[&Package]) -> Result<Self> {
+        PLATFORM.ensure_is_host()?;
+        let cache = cache_folder()?;
+        let hashes: Vec<&str> = packages.iter().map(|package| &*package.sha256).collect();
+        files::create_folder(&cache)?;
+        // Without symlinks, so that a library's real path shows which prefix it is in.
+        let prefix =
+            Self(cache.canonicalize()?.join("toolchains").join(Digest::of_debug(&hashes).short()));
+        files::fill_once(&prefix.0, || {
+            let size = ByteSize(packages.iter().map(|package| package.size).sum());
+            let step = progress::step(
+                "Installing",
+                format_args!("{label} ({} packages, {size})", packages.len()),
+            );
+            conda::install(packages, &prefix.0, &cache, step.reporter()).with_context(|| {
+                format!(
+                    "cannot install {label}\nhint: run it again; behind a mirror, set {}",
+                    conda::MIRROR_VARIABLE
+                )
+            })?;
+            prefix.add_conveniences()
+        })?;
+        Ok(prefix)
+    }
+
+    /// A compiler or binutils program, such as `gcc` or `strip`.
+    pub fn tool(&self, name: &str) -> PathBuf {
+        self.0.join(format!("bin/{}-{name}", PLATFORM.conda_triple))
+    }
+
+    pub fn nvcc(&self) -> PathBuf {
+        self.0.join("bin/nvcc")
+    }
+
+    /// Laid out as NVIDIA's installer does it, with bin, include and lib.
+    pub fn cuda_home(&self) -> PathBuf {
+        self.0.join("targets").join(PLATFORM.cuda_target)
+    }
+
+    pub fn glibc_folder(&self) -> PathBuf {
+        self.0.join(PLATFORM.conda_triple).join("sysroot/lib64")
+    }
+
+    pub fn library_folders(&self) -> [PathBuf; 2] {
+        [self.0.join("lib"), self.cuda_home().join("lib")]
+    }
+
+    /// The gcc argument that keeps this prefix out of a binary's RPATH.
+    pub fn no_rpath_argument(&self) -> String {
+        format!("-specs={}", self.0.join(PLAIN_SPECS).display())
+    }
+
+    /// Has the locked compilers as `gcc` and `g++`, which is what nvcc looks for.
+    pub fn plain_compiler_folder(&self) -> PathBuf {
+        self.0.join("archfit-bin")
+    }
+
+    /// `None` if the package is not in this prefix.
+    pub fn installed(&self, package: &Package) -> Result<Option<Installed>> {
+        let name =
+            format!("conda-meta/{}-{}-{}.json", package.name, package.version, package.build());
+        let Ok(json) = fs::read(self.0.join(name)) else { return Ok(None) };
+        Ok(Some(serde_json::from_slice(&json)?))
+    }
+
+    pub fn holds(&self, path: &Path) -> bool {
+        path.starts_with(&self.0)
+    }
+
+    fn add_conveniences(&self) -> Result<()> {
+        if self.nvcc().exists() {
+            symlink("lib", self.cuda_home().join("lib64"))?;
+        }
+        if !self.tool("gcc").exists() {
+            return Ok(());
+        }
+        files::create_folder(&self.plain_compiler_folder())?;
+        for name in ["gcc", "g++"] {
+            symlink(self.tool(name), self.plain_compiler_folder().join(name))?;
+        }
+        let specs = Shell::new()?.cmd(self.tool("gcc")).arg("-dumpspecs").output()?.stdout;
+        ensure!(!specs.is_empty(), "the locked gcc printed no specs");
+        files::write(&self.0.join(PLAIN_SPECS), &specs)
+    }
+}
