@@ -33,6 +33,8 @@ mod host;
 mod options;
 mod report;
 mod startup;
+#[cfg(feature = "opencv")]
+mod stereo;
 
 // Public for the binary and the tests, and not a stable interface.
 #[doc(hidden)]

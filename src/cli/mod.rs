@@ -5,6 +5,8 @@ mod exec;
 mod inspect;
 mod pick;
 mod smoke;
+#[cfg(feature = "opencv")]
+mod stereo;
 
 use std::ffi::OsString;
 use std::fmt::Display;
@@ -49,6 +51,16 @@ enum Command {
     Pick(pick::Args),
     /// List the GPU code in files or folders, and the GPUs that it runs on
     Inspect(inspect::Args),
+    /// Compute a disparity map from a rectified pair, on the decided backend
+    #[cfg(feature = "opencv")]
+    Stereo(stereo::Args),
+    /// Compute a disparity map (not in this build, which lacks the `opencv` feature)
+    #[cfg(not(feature = "opencv"))]
+    #[command(disable_help_flag = true)]
+    Stereo {
+        #[arg(hide = true, allow_hyphen_values = true)]
+        _arguments: Vec<std::ffi::OsString>,
+    },
     /// Print a completion script for a shell
     Completions { shell: clap_complete::Shell },
     #[command(name = worker::SUBCOMMAND, hide = true)]
@@ -78,6 +90,13 @@ fn run(command: Command) -> Result<u8> {
         },
         Command::Pick(args) => pick::run(&args),
         Command::Inspect(args) => inspect::run(&args),
+        #[cfg(feature = "opencv")]
+        Command::Stereo(args) => stereo::run(&args),
+        #[cfg(not(feature = "opencv"))]
+        Command::Stereo { .. } => anyhow::bail!(
+            "this archfit was built without stereo matching; run it from one of the images, \
+             or install OpenCV 4 and libclang and build with `--features opencv`"
+        ),
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "archfit", &mut script);

@@ -19,7 +19,7 @@ use crate::driver::CudaVersion;
 use crate::facts::{self, Failure};
 
 #[cfg(feature = "opencv")]
-pub(crate) use context::{Argument, Context, Grid, Module};
+pub(crate) use context::{Argument, Buffer, Context, Grid, Module};
 pub(super) use probe::probe_gpu;
 
 const SONAME: &str = "libcuda.so.1";

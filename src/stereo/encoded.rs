@@ -1,0 +1,49 @@
+//! What has to be done on a file's bytes, because OpenCV's decoders do not offer it.
+
+pub(super) fn png_is_whole(bytes: &[u8]) -> bool {
+    const END_CHUNK: &[u8] = b"\0\0\0\0IEND\xae\x42\x60\x82";
+    memchr::memmem::rfind(bytes, END_CHUNK).is_some()
+}
+
+/// libjpeg pads a file that is cut off. Segments are skipped, as a thumbnail has an end marker too.
+pub(super) fn jpeg_is_whole(mut rest: &[u8]) -> bool {
+    const END_OF_IMAGE: u8 = 0xd9;
+    while let Some(at) = memchr::memchr(0xff, rest) {
+        rest = &rest[at + 1..];
+        match *rest {
+            [END_OF_IMAGE, ..] => return true,
+            // Stuffing, padding, and the markers that have no length.
+            [0x00 | 0x01 | 0xd0..=0xd8 | 0xff, ..] => {}
+            [_, high, low, ..] => {
+                let length = usize::from(u16::from_be_bytes([high, low]));
+                rest = rest.get(1 + length..).unwrap_or_default();
+            }
+            _ => return false,
+        }
+    }
+    false
+}
+
+/// Whatever its flags, OpenCV rotates a TIFF and multiplies its colours by their alpha. This sets
+/// both tags to 1: "already upright" and "already multiplied". `None` if the directory is cut off.
+pub(super) fn make_tiff_decode_as_stored(bytes: &mut [u8]) -> Option<()> {
+    const ORIENTATION: usize = 274;
+    const EXTRA_SAMPLES: usize = 338;
+    const SHORT: usize = 3;
+    const BIG_TIFF: usize = 43;
+    let is_big_endian = bytes.starts_with(b"MM");
+    let number = |field: &[u8]| {
+        let push = |number: usize, byte: &u8| number << 8 | usize::from(*byte);
+        if is_big_endian { field.iter().fold(0, push) } else { field.iter().rfold(0, push) }
+    };
+    let (word, count_size) = if number(bytes.get(2..4)?) == BIG_TIFF { (8, 8) } else { (4, 2) };
+    let directory = number(bytes.get(word..2 * word)?);
+    let (count, entries) = bytes.get_mut(directory..)?.split_at_mut_checked(count_size)?;
+    for entry in entries.chunks_exact_mut(4 + 2 * word).take(number(count)) {
+        let [tag, kind, length] = [0..2, 2..4, 4..4 + word].map(|field| number(&entry[field]));
+        if matches!((tag, kind, length), (ORIENTATION | EXTRA_SAMPLES, SHORT, 1)) {
+            entry[4 + word..][..2].copy_from_slice(if is_big_endian { &[0, 1] } else { &[1, 0] });
+        }
+    }
+    Some(())
+}
