@@ -1,0 +1,11 @@
+//! `archfit stereo`, run as a user would run it, on pairs that the tests generate.
+#![cfg(all(feature = "opencv", feature = "cuda"))]
+
+mod agreement;
+mod backends;
+mod bad_input;
+mod folders;
+mod formats;
+mod scene;
+mod simulator;
+mod workspace;
