@@ -1,11 +1,13 @@
 //! What has to be done on a file's bytes, because OpenCV's decoders do not offer it.
 
+/// libpng would notice too, but writes its own message to stderr.
 pub(super) fn png_is_whole(bytes: &[u8]) -> bool {
     const END_CHUNK: &[u8] = b"\0\0\0\0IEND\xae\x42\x60\x82";
     memchr::memmem::rfind(bytes, END_CHUNK).is_some()
 }
 
-/// libjpeg pads a file that is cut off. Segments are skipped, as a thumbnail has an end marker too.
+/// OpenCV 4.13 refuses a JPEG that is cut off, but 4.6, which a build outside the images may use,
+/// returns a full-size image. Segments are skipped, because a thumbnail has an end marker too.
 pub(super) fn jpeg_is_whole(mut rest: &[u8]) -> bool {
     const END_OF_IMAGE: u8 = 0xd9;
     while let Some(at) = memchr::memchr(0xff, rest) {
@@ -46,4 +48,18 @@ pub(super) fn make_tiff_decode_as_stored(bytes: &mut [u8]) -> Option<()> {
         }
     }
     Some(())
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_jpeg_is_whole_only_from_its_own_end_marker_on() {
+        let thumbnail = b"\xff\xe1\0\x06\xff\xd8\xff\xd9".as_slice();
+        let scan = b"\xff\xda\0\x02pixels\xff\0more\xff\xd0pixels\xff";
+        let file = [b"\xff\xd8", thumbnail, scan, b"\xff\xd9", b"trailer"].concat();
+        let end = file.len() - b"trailer".len();
+        for length in 0..=file.len() {
+            assert_eq!(super::jpeg_is_whole(&file[..length]), length >= end, "cut at {length}");
+        }
+    }
 }
