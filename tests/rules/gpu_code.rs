@@ -1,0 +1,105 @@
+use std::collections::BTreeMap;
+use std::fs;
+
+use archfit::arch::ArchList;
+use archfit::driver::Branch;
+use archfit::gpu_code::{FatbinError, GpuCode, Support};
+
+use crate::support::{archs, data, sample_fatbin, sm};
+
+const PTX: &str = "//\n// Generated\n//\n\n.version 8.5\n.target sm_80\n.address_size 64\n";
+
+fn samples() -> Vec<(String, Vec<u8>, ArchList)> {
+    let expected: BTreeMap<String, ArchList> = serde_json::from_slice(&fs::read(data("fatbins/expected.json")).unwrap()).unwrap();
+    assert_eq!(expected.len(), 13);
+    let read = |name: &str| fs::read(data("fatbins").join(name)).unwrap();
+    expected.into_iter().map(|(name, archs)| (name.clone(), read(&name), archs)).collect()
+}
+
+#[test]
+fn each_sample_holds_what_it_was_compiled_for() {
+    for (name, bytes, expected) in samples() {
+        assert_eq!(GpuCode::from_fatbin(&bytes).unwrap().archs(), expected, "{name}");
+    }
+}
+
+#[test]
+fn a_fatbin_is_found_at_any_alignment_and_counted_once() {
+    for (name, bytes, expected) in samples() {
+        let code = GpuCode::scan(&[b"1234567".as_slice(), &bytes, b"rest"].concat());
+        assert_eq!((code.containers.len(), code.archs()), (1, expected), "{name}");
+    }
+}
+
+#[test]
+fn bare_cubins_are_found_with_their_suffixes() {
+    for (name, expected) in [("cuda12.6-eight-archs", "50 60 70 75 80 86 89 90"), ("cuda13.0-suffixes", "90a 100a 100f 120f")] {
+        let without_container = &sample_fatbin(name)[1..];
+        assert_eq!(GpuCode::scan(without_container).archs().sass, archs(expected, "").sass, "{name}");
+    }
+}
+
+#[test]
+fn ptx_text_is_found_and_prose_about_it_is_not() {
+    for text in [PTX.to_owned(), PTX.replace('\n', "\r\n"), PTX.replace("sm_80", "sm_80, debug")] {
+        let code = GpuCode::scan(text.as_bytes());
+        assert_eq!(code.archs(), archs("", "80"));
+        assert_eq!(code.coverage(sm("90")).min_driver, Some(Branch(555)));
+    }
+    for text in ["sys.version 3.11 is fine", ".version 8.5\n.entry a\n.target sm_80", ".version %d.%d\n.target sm_%d"] {
+        assert!(GpuCode::scan(text.as_bytes()).is_empty(), "{text}");
+    }
+}
+
+#[test]
+fn a_cpu_program_has_no_gpu_code() {
+    assert!(archfit::inspect::scan_file(env!("CARGO_BIN_EXE_archfit").as_ref()).unwrap().is_empty());
+}
+
+#[test]
+fn the_driver_floor_follows_the_content() {
+    let floor = |name: &str, gpu: &str| GpuCode::scan(&sample_fatbin(name)).coverage(sm(gpu)).min_driver;
+    assert_eq!(floor("cuda12.6-eight-archs", "80"), None);
+    assert_eq!(floor("cuda12.9-compress-size", "80"), Some(Branch(550)));
+    assert_eq!(floor("cuda12.9-compress-default", "90"), Some(Branch(575)));
+    assert_eq!(floor("cuda13.0-eight-archs", "80"), Some(Branch(580)));
+    assert_eq!(floor("cuda13.5-concat", "130"), Some(Branch(620)));
+}
+
+#[test]
+fn a_few_native_modules_are_support_and_a_few_stray_ptx_ones_are_not() {
+    let old = sample_fatbin("cuda12.6-eight-archs");
+    let support = |other: &[u8], gpu: &str| GpuCode::scan(&[&old, &old, other].concat()).coverage(sm(gpu)).support;
+    assert_eq!(support(PTX.as_bytes(), "86"), Support::Full);
+    assert_eq!(support(PTX.as_bytes(), "120"), Support::Doubtful);
+    assert_eq!(support(PTX.repeat(2).as_bytes(), "120"), Support::Partial);
+    assert_eq!(support(&sample_fatbin("cuda13.0-eight-archs"), "120"), Support::Partial);
+    assert_eq!(support(PTX.as_bytes(), "37"), Support::None);
+}
+
+#[test]
+fn a_fatbin_of_the_wrong_length_never_validates() {
+    let bytes = sample_fatbin("cuda13.5-concat");
+    for length in 0..bytes.len() {
+        assert!(GpuCode::from_fatbin(&bytes[..length]).is_err(), "{length}");
+    }
+    assert_eq!(GpuCode::from_fatbin(&[&bytes[..], &[0]].concat()), Err(FatbinError::TrailingBytes));
+}
+
+#[test]
+fn damaged_bytes_never_panic_and_a_valid_fatbin_is_also_found_by_a_scan() {
+    let mut random = fastrand::Rng::with_seed(1);
+    for (name, original, _) in samples() {
+        for _ in 0..200 {
+            let mut bytes = original.clone();
+            for _ in 0..random.usize(1..6) {
+                let at = random.usize(..bytes.len().min(700));
+                bytes[at] = random.choice([0, 1, 0x7f, 0x80, 0xff]).unwrap();
+            }
+            let scanned = GpuCode::scan(&bytes);
+            if let Ok(validated) = GpuCode::from_fatbin(&bytes) {
+                assert_eq!(validated, scanned, "{name}");
+            }
+        }
+    }
+}
