@@ -37,6 +37,7 @@ mod generated;
 mod platform;
 mod progress;
 mod project;
+mod registry;
 mod smoke;
 mod summary;
 mod targets;
