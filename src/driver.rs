@@ -22,7 +22,7 @@ pub struct CudaVersion {
 }
 
 /// The version of the PTX language that a module is written in.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct PtxIsa {
     pub major: u32,
     pub minor: u32,

@@ -33,7 +33,8 @@ fn fatbin_for(cell: &Cell) -> Vec<u8> {
 fn the_simulator_agrees_with_nvidias_tools() {
     let cells = compat_cells();
     let devices = Vec::from_iter(cells.iter().map(|cell| cell.device).collect::<BTreeSet<_>>());
-    let gpus: Vec<String> = devices.iter().map(|device| format!("card:{device}:1024:1024")).collect();
+    let gpus: Vec<String> =
+        devices.iter().map(|device| format!("card:{device}:1024:1024")).collect();
     let folder = PathBuf::from(std::env::var_os("ARCHFIT_TEST_SIMULATOR").unwrap());
     // SAFETY: no other test shares this process, and the types are those of the driver's API.
     unsafe {
@@ -42,16 +43,31 @@ fn the_simulator_agrees_with_nvidias_tools() {
         std::env::remove_var("CUDA_VISIBLE_DEVICES");
         let cuda = libloading::Library::new(folder.join("libcuda.so.1")).unwrap();
         let init = cuda.get::<unsafe extern "C" fn(u32) -> u32>("cuInit").unwrap();
-        let retain = cuda.get::<unsafe extern "C" fn(*mut *mut c_void, i32) -> u32>("cuDevicePrimaryCtxRetain").unwrap();
-        let select = cuda.get::<unsafe extern "C" fn(*mut c_void) -> u32>("cuCtxSetCurrent").unwrap();
-        let load = cuda.get::<unsafe extern "C" fn(*mut *mut c_void, *const u8) -> u32>("cuModuleLoadData").unwrap();
+        let retain = cuda
+            .get::<unsafe extern "C" fn(*mut *mut c_void, i32) -> u32>("cuDevicePrimaryCtxRetain")
+            .unwrap();
+        let select =
+            cuda.get::<unsafe extern "C" fn(*mut c_void) -> u32>("cuCtxSetCurrent").unwrap();
+        let load = cuda
+            .get::<unsafe extern "C" fn(*mut *mut c_void, *const u8) -> u32>("cuModuleLoadData")
+            .unwrap();
         assert_eq!(init(0), 0);
         for cell in &cells {
             let (mut context, mut module) = (null_mut(), null_mut());
-            assert_eq!(retain(&raw mut context, devices.binary_search(&cell.device).unwrap() as i32), 0);
+            assert_eq!(
+                retain(&raw mut context, devices.binary_search(&cell.device).unwrap() as i32),
+                0
+            );
             select(context);
             let code = load(&raw mut module, fatbin_for(cell).as_ptr());
-            assert_eq!(code, if cell.runs { 0 } else { 209 }, "{} (PTX: {}) on {}", cell.target, cell.is_ptx, cell.device);
+            assert_eq!(
+                code,
+                if cell.runs { 0 } else { 209 },
+                "{} (PTX: {}) on {}",
+                cell.target,
+                cell.is_ptx,
+                cell.device
+            );
         }
     }
 }

@@ -94,8 +94,8 @@ pub(super) fn advise<'a>(
 /// "driver 580 or newer", unless a newer one would drop one of the cards.
 pub(super) fn driver_range(floor: Branch, cards: &[Card]) -> String {
     match last_branch(cards) {
-        Some(last) if last <= floor => format!("driver {floor} (later ones drop your GPU)"),
-        Some(last) => format!("a driver from {floor} to {last} (later ones drop your GPU)"),
+        Some(last) if last <= floor => format!("driver {floor} exactly"),
+        Some(last) => format!("a driver from {floor} to {last}"),
         None => format!("driver {floor} or newer"),
     }
 }

@@ -3,7 +3,7 @@
 use memchr::memmem;
 
 use super::{Entry, Kind, field};
-use crate::arch::{Capability, Suffix, Target};
+use crate::arch::{Capability, Suffix, Target, number};
 use crate::driver::{Branch, CudaVersion};
 
 pub(super) const MAGIC: &[u8] = b"\x7fELF\x02\x01\x01";
@@ -23,15 +23,15 @@ pub(super) fn parse(bytes: &[u8]) -> Option<Entry> {
         field::<8>(bytes, 40)?.checked_add(field::<2>(bytes, 60)? * SECTION_HEADER)?;
     let cubin = bytes.get(..sections_end)?;
     let flags = field::<4>(cubin, 48)? as u32;
-    let (abi, number, specific) = match cubin[7] {
+    let (abi, sm, specific) = match cubin[7] {
         OSABI_7 => (7, flags & 0xff, flags & 0x800 != 0),
         OSABI_8 => (8, (flags >> 8) & 0xff, flags & 0x8 != 0),
         _ => return None,
     };
-    let capability = Capability::from_sm(number)?;
+    let capability = Capability::from_sm(sm)?;
     // From CUDA 13 the flags omit the suffix, and only the recorded command line has `f`.
     let was_built_with = |suffix: char| {
-        let option = format!("-arch sm_{number}{suffix}");
+        let option = format!("-arch sm_{sm}{suffix}");
         abi == 8 && memmem::find(cubin, option.as_bytes()).is_some()
     };
     let suffix = if specific || was_built_with('a') {
@@ -44,7 +44,7 @@ pub(super) fn parse(bytes: &[u8]) -> Option<Entry> {
     (!is_hollow(cubin)).then(|| Entry {
         kind: Kind::Sass,
         target: Target { capability, suffix },
-        min_driver: abi_floor(abi, capability),
+        min_driver: toolkit_floor(cubin).max(abi_floor(abi, capability)),
     })
 }
 
@@ -53,6 +53,19 @@ pub(super) fn is_hollow(cubin: &[u8]) -> bool {
     cubin.len() <= LARGEST_HOLLOW
         && cubin.starts_with(MAGIC)
         && memmem::find(cubin, b".text.").is_none()
+}
+
+/// The floor of the toolkit that an uncompressed cubin says it came from.
+pub(super) fn toolkit_floor(cubin: &[u8]) -> Option<Branch> {
+    const RELEASE: &[u8] = b"Cuda compilation tools, release ";
+    let major = match *cubin.strip_prefix(MAGIC)?.first()? {
+        OSABI_7 => field::<4>(cubin, 20)? as u32 / 10,
+        _ => {
+            let version = &cubin[memmem::find(cubin, RELEASE)? + RELEASE.len()..];
+            number(str::from_utf8(version.get(..2)?).ok()?)?
+        }
+    };
+    (11..100).contains(&major).then(|| CudaVersion { major, minor: 0 }.sass_floor())
 }
 
 /// Only CUDA 13 and later write ABI 8 for GPUs up to 9.0.

@@ -64,7 +64,10 @@ fn read_entry(bytes: &[u8], entries: &mut Vec<Entry>) -> Option<usize> {
         KIND_GROUP => read_group(header, zstd, entries)?,
         // The device linker adds such a cubin for nvcc's default target.
         KIND_CUBIN if is_raw && cubin::is_hollow(payload) => {}
-        _ => entries.extend(describe(header, zstd)?),
+        _ => entries.extend(describe(header, zstd)?.map(|entry| {
+            let from_payload = is_raw.then(|| cubin::toolkit_floor(payload)).flatten();
+            Entry { min_driver: entry.min_driver.max(from_payload), ..entry }
+        })),
     }
     Some(length)
 }

@@ -10,6 +10,7 @@ use std::ops::Range;
 use memchr::memmem;
 use object::read::elf::ElfFile64;
 use object::{Endianness, Object, ObjectKind, ObjectSection};
+use serde::{Deserialize, Serialize};
 
 use crate::arch::{ArchList, Target};
 use crate::driver::{Branch, PtxIsa};
@@ -18,7 +19,7 @@ pub use coverage::{Coverage, Support};
 pub use fatbin::FatbinError;
 
 /// The form of one piece of GPU code.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum Kind {
     Sass,
@@ -26,7 +27,7 @@ pub enum Kind {
 }
 
 /// Code for one target.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Entry {
     pub kind: Kind,
@@ -36,7 +37,7 @@ pub struct Entry {
 }
 
 /// One module, in each form that the driver may choose from. Bare code is a container of one.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Container {
     /// The code that a driver can run as it is.
@@ -46,7 +47,7 @@ pub struct Container {
 }
 
 /// All the GPU code in one file.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct GpuCode {
     pub containers: Vec<Container>,

@@ -21,7 +21,10 @@ fn pick(arguments: &[&str]) -> Run {
 #[test]
 fn without_a_pack_it_is_a_cpu_build() {
     let doctor = archfit(&["doctor", "--json"]);
-    assert_eq!((doctor.code, &doctor.json()["state"], &*doctor.stderr), (0, &json!("cpu-build"), ""));
+    assert_eq!(
+        (doctor.code, &doctor.json()["state"], &*doctor.stderr),
+        (0, &json!("cpu-build"), "")
+    );
     assert_eq!(archfit(&["doctor", "--require-gpu"]).code, 5);
     assert_eq!(archfit(&["smoke"]).stdout, "ok: kernel ran on the CPU and was verified\n");
     assert_eq!(archfit(&["smoke", "--require-gpu"]).code, 5);
@@ -33,7 +36,12 @@ fn each_setting_has_a_variable_and_an_empty_one_is_unset() {
     for (value, code) in [("1", 5), ("true", 5), ("0", 0), ("false", 0), ("", 0), ("perhaps", 2)] {
         assert_eq!(with("ARCHFIT_REQUIRE_GPU", value), code, "{value}");
     }
-    for (name, bad) in [("ARCHFIT_TIMEOUT", "-1"), ("ARCHFIT_TIMEOUT", "NaN"), ("ARCHFIT_MIN_FREE_MIB", "2G"), ("ARCHFIT_FORCE", "gpu")] {
+    for (name, bad) in [
+        ("ARCHFIT_TIMEOUT", "-1"),
+        ("ARCHFIT_TIMEOUT", "NaN"),
+        ("ARCHFIT_MIN_FREE_MIB", "2G"),
+        ("ARCHFIT_FORCE", "gpu"),
+    ] {
         assert_eq!((with(name, bad), with(name, "")), (2, 0), "{name}");
     }
 }
@@ -42,13 +50,22 @@ fn each_setting_has_a_variable_and_an_empty_one_is_unset() {
 fn exec_logs_one_line_and_becomes_the_command() {
     let script = r#"echo "$$ $ARCHFIT_BACKEND [${CUDA_VISIBLE_DEVICES-unset}] $0"; exit 7"#;
     let mut command = isolated(ARCHFIT);
-    let child = command.args(["exec", "--", "sh", "-c", script, "--json"]).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    let child = command
+        .args(["exec", "--", "sh", "-c", script, "--json"])
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped())
+        .spawn()
+        .unwrap();
     let (pid, output) = (child.id(), child.wait_with_output().unwrap());
-    assert_eq!((output.status.code(), String::from_utf8(output.stdout).unwrap()), (Some(7), format!("{pid} cpu [] --json\n")));
+    assert_eq!(
+        (output.status.code(), String::from_utf8(output.stdout).unwrap()),
+        (Some(7), format!("{pid} cpu [] --json\n"))
+    );
     let log = String::from_utf8(output.stderr).unwrap();
     assert!(log.starts_with("archfit: backend cpu: ") && log.lines().count() == 1, "{log}");
 
-    let killed = isolated(ARCHFIT).args(["exec", "--", "sh", "-c", "kill -TERM $$"]).output().unwrap();
+    let killed =
+        isolated(ARCHFIT).args(["exec", "--", "sh", "-c", "kill -TERM $$"]).output().unwrap();
     assert_eq!(killed.status.signal(), Some(15));
 }
 
@@ -57,14 +74,19 @@ fn exec_says_why_it_did_not_start_the_command() {
     let refused = archfit(&["exec", "--require-gpu", "--", "echo", "started"]);
     assert_eq!((refused.code, &*refused.stdout, refused.stderr.lines().count()), (5, "", 1));
     let missing = archfit(&["exec", "--", "no-such-program"]);
-    assert!(missing.code == 127 && missing.stderr.contains("cannot run no-such-program"), "{missing:?}");
+    assert!(
+        missing.code == 127 && missing.stderr.contains("cannot run no-such-program"),
+        "{missing:?}"
+    );
     assert_eq!(archfit(&["exec", "--", "/"]).code, 126);
     assert_eq!(archfit(&["exec"]).code, 2);
 }
 
 #[test]
 fn doctor_stays_reachable_behind_a_users_entrypoint() {
-    let behind = |word: &str| archfit(&["exec", "--entrypoint-length=2", "--", "echo", "doctor", word, "--json"]);
+    let behind = |word: &str| {
+        archfit(&["exec", "--entrypoint-length=2", "--", "echo", "doctor", word, "--json"])
+    };
     assert_eq!(behind("doctor").json()["state"], "cpu-build");
     assert_eq!(behind("serve").stdout, "doctor serve --json\n");
 }
@@ -74,20 +96,30 @@ fn pick_prints_the_tag_alone() {
     let legacy = pick(&["--gpu", "GTX 1080", "--gpu", "sm_86", "--driver", "550.144.03"]);
     assert_eq!((legacy.code, &*legacy.stdout), (0, "archfit:latest-cuda-legacy\n"));
     let upgrade = pick(&["--gpu", "12.0", "--driver", "570", "--json"]).json();
-    assert_eq!((&upgrade["switch_to"]["tags"][1], &upgrade["min_driver"]), (&json!("archfit:0.1.0-cuda"), &json!(580)));
+    assert_eq!(
+        (&upgrade["switch_to"]["tags"][1], &upgrade["min_driver"]),
+        (&json!("archfit:0.1.0-cuda"), &json!(580))
+    );
 }
 
 #[test]
 fn pick_explains_bad_input() {
     let ambiguous = pick(&["--gpu", "RTX 6000"]);
-    assert!(ambiguous.code == 2 && ambiguous.stdout.is_empty() && ambiguous.stderr.contains("RTX 6000 Ada"), "{ambiguous:?}");
+    assert!(
+        ambiguous.code == 2
+            && ambiguous.stdout.is_empty()
+            && ambiguous.stderr.contains("RTX 6000 Ada"),
+        "{ambiguous:?}"
+    );
     let no_catalog = archfit(&["pick", "--gpu", "8.6"]);
     assert!(no_catalog.code == 1 && no_catalog.stderr.contains("--catalog"), "{no_catalog:?}");
 }
 
 #[test]
 fn inspect_lists_the_code_and_judges_a_machine() {
-    let inspect = |arguments: &[&str]| run(isolated(ARCHFIT).current_dir(data("fatbins")).arg("inspect").args(arguments));
+    let inspect = |arguments: &[&str]| {
+        run(isolated(ARCHFIT).current_dir(data("fatbins")).arg("inspect").args(arguments))
+    };
     let all = inspect(&[".", "--json"]).json();
     assert_eq!(all["files"].as_array().unwrap().len(), 13);
     let expected = json!({"path": "./cuda12.9-compress-size.fatbin", "containers": 1, "sass": ["80"], "ptx": ["80"]});
@@ -113,9 +145,17 @@ fn completions_know_the_commands() {
 #[test]
 fn the_embedded_sources_are_all_that_a_gate_needs() {
     let root = env!("CARGO_MANIFEST_DIR");
-    for entry in walkdir::WalkDir::new(format!("{root}/src")).into_iter().flatten().filter(|entry| entry.path().is_file()) {
+    for entry in walkdir::WalkDir::new(format!("{root}/src"))
+        .into_iter()
+        .flatten()
+        .filter(|entry| entry.path().is_file())
+    {
         let path = entry.path().strip_prefix(root).unwrap().to_str().unwrap();
         let is_embedded = archfit::sources::FILES.iter().any(|(name, _)| *name == path);
-        assert_eq!(is_embedded, !path.contains("stereo") && path != "src/sources.rs", "{path}: see src/sources.rs");
+        assert_eq!(
+            is_embedded,
+            !path.contains("stereo") && path != "src/sources.rs",
+            "{path}: see src/sources.rs"
+        );
     }
 }

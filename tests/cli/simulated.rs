@@ -43,8 +43,18 @@ fn every_host_gets_its_decision() {
                 link_simulated(libraries.path(), soname);
             }
         }
-        let gpus: Vec<String> = host.gpus.iter().map(|gpu| format!("{}:{}:{}:{}", gpu.name, gpu.capability, gpu.total_mib, gpu.free_mib)).collect();
-        let faults: Vec<String> = host.faults.iter().map(|(step, fault)| format!("{step}={fault}").replace('"', "")).collect();
+        let gpus: Vec<String> = host
+            .gpus
+            .iter()
+            .map(|gpu| {
+                format!("{}:{}:{}:{}", gpu.name, gpu.capability, gpu.total_mib, gpu.free_mib)
+            })
+            .collect();
+        let faults: Vec<String> = host
+            .faults
+            .iter()
+            .map(|(step, fault)| format!("{step}={fault}").replace('"', ""))
+            .collect();
         let doctor = run(on_host(ARCHFIT, &host.image, &gpus.join(";"))
             .args(["doctor", "--json"])
             .args(&host.args)
@@ -61,24 +71,50 @@ fn every_host_gets_its_decision() {
 #[ignore = "needs the packs and the simulator: run `cargo xtask ci`"]
 fn one_gpus_fault_hides_no_other_and_leaves_no_process() {
     let mark = format!("left-over-{}", std::process::id());
-    for fault in ["context@0=hang", "launch@0=crash", "device@0=999", "result@0=1", "release=hang", "nvml-init=hang", "nvml-init=crash"] {
+    for fault in [
+        "context@0=hang",
+        "launch@0=crash",
+        "device@0=999",
+        "result@0=1",
+        "release=hang",
+        "nvml-init=hang",
+        "nvml-init=crash",
+    ] {
         let env = [("ARCHFIT_SIM_FAULTS", fault), ("ARCHFIT_TIMEOUT", "3"), ("MARK", &mark)];
         let decision = doctor("first:9.0:9000:8000;second:8.0:9000:9000", &env);
-        assert_eq!((&decision["state"], &decision["device"]["name"]), (&json!("ready"), &json!("second")), "{fault}");
-        let environments = fs::read_dir("/proc").unwrap().flatten().filter_map(|entry| fs::read(entry.path().join("environ")).ok());
-        assert_eq!(environments.filter(|bytes| String::from_utf8_lossy(bytes).contains(&mark)).count(), 0, "{fault}");
+        assert_eq!(
+            (&decision["state"], &decision["device"]["name"]),
+            (&json!("ready"), &json!("second")),
+            "{fault}"
+        );
+        let environments = fs::read_dir("/proc")
+            .unwrap()
+            .flatten()
+            .filter_map(|entry| fs::read(entry.path().join("environ")).ok());
+        assert_eq!(
+            environments.filter(|bytes| String::from_utf8_lossy(bytes).contains(&mark)).count(),
+            0,
+            "{fault}"
+        );
     }
 }
 
 #[test]
 #[ignore = "needs the packs and the simulator: run `cargo xtask ci`"]
 fn nvml_is_joined_by_uuid_and_special_memory_still_works() {
-    let joined = doctor("full:8.6:9000:10;empty:8.6:9000:9000", &[("ARCHFIT_SIM_FAULTS", "memory=801")]);
-    assert_eq!((&joined["device"]["name"], &joined["gpus"][0]["free_mib"]), (&json!("empty"), &json!(10)));
+    let joined =
+        doctor("full:8.6:9000:10;empty:8.6:9000:9000", &[("ARCHFIT_SIM_FAULTS", "memory=801")]);
+    assert_eq!(
+        (&joined["device"]["name"], &joined["gpus"][0]["free_mib"]),
+        (&json!("empty"), &json!(10))
+    );
     let slice = doctor("A100 MIG 1g.5gb:8.0:4864:4800:mig", &[("CUDA_VISIBLE_DEVICES", "MIG-a0")]);
     assert_eq!(slice["device"]["uuid"], "MIG-a0000000-0000-0000-0000-000000000001");
     let unified = doctor("GB10:12.1:122880:100:integrated", &[]);
-    assert_eq!((&unified["state"], &unified["device"]["free_mib"]), (&json!("ready"), &Value::Null));
+    assert_eq!(
+        (&unified["state"], &unified["device"]["free_mib"]),
+        (&json!("ready"), &Value::Null)
+    );
 }
 
 #[test]
@@ -101,7 +137,11 @@ fn a_library_that_is_not_a_driver_is_a_driver_error() {
         let libraries = tempfile::tempdir().unwrap();
         fs::write(libraries.path().join("libcuda.so.1"), bytes).unwrap();
         let decision = doctor(AMPERE, &[("LD_LIBRARY_PATH", libraries.path().to_str().unwrap())]);
-        assert!(decision["state"] == "driver-error" && decision["reason"].as_str().unwrap().contains(reason), "{decision}");
+        assert!(
+            decision["state"] == "driver-error"
+                && decision["reason"].as_str().unwrap().contains(reason),
+            "{decision}"
+        );
     }
 }
 
@@ -112,21 +152,42 @@ fn a_damaged_or_foreign_pack_never_reaches_the_driver() {
     let cases: [(&str, Damage, &str); 6] = [
         ("probe.fatbin", |bytes| Some(bytes[..bytes.len() / 2].to_vec()), "cut off"),
         ("probe.fatbin", |_| None, "probe.fatbin is damaged"),
-        ("block_match.fatbin", |bytes| Some([&bytes[..900], &[!bytes[900]], &bytes[901..]].concat()), "SHA-256"),
+        (
+            "block_match.fatbin",
+            |bytes| Some([&bytes[..900], &[!bytes[900]], &bytes[901..]].concat()),
+            "SHA-256",
+        ),
         ("catalog.json", |bytes| Some(bytes[..100].to_vec()), "not a catalog"),
         ("catalog.json", |_| None, "catalog.json is damaged"),
-        ("catalog.json", |bytes| Some(String::from_utf8(bytes).unwrap().replace(archfit::VERSION, "0.0.1").into()), "from archfit 0.0.1"),
+        (
+            "catalog.json",
+            |bytes| {
+                Some(String::from_utf8(bytes).unwrap().replace(archfit::VERSION, "0.0.1").into())
+            },
+            "from archfit 0.0.1",
+        ),
     ];
     for (file, damage, reason) in cases {
         let pack = tempfile::tempdir().unwrap();
         for entry in fs::read_dir(from_ci("ARCHFIT_TEST_PACKS").join("cuda")).unwrap().flatten() {
             let bytes = fs::read(entry.path()).unwrap();
-            if let Some(bytes) = if entry.file_name() == file { damage(bytes) } else { Some(bytes) } {
+            if let Some(bytes) = if entry.file_name() == file { damage(bytes) } else { Some(bytes) }
+            {
                 fs::write(pack.path().join(entry.file_name()), bytes).unwrap();
             }
         }
-        let decision = doctor(AMPERE, &[("ARCHFIT_PACK", pack.path().to_str().unwrap()), ("ARCHFIT_SIM_FAULTS", "load=crash")]);
-        assert_eq!((&decision["state"], &decision["warn"]), (&json!("bad-kernels"), &json!(true)), "{decision}");
+        let decision = doctor(
+            AMPERE,
+            &[
+                ("ARCHFIT_PACK", pack.path().to_str().unwrap()),
+                ("ARCHFIT_SIM_FAULTS", "load=crash"),
+            ],
+        );
+        assert_eq!(
+            (&decision["state"], &decision["warn"]),
+            (&json!("bad-kernels"), &json!(true)),
+            "{decision}"
+        );
         assert!(decision["reason"].as_str().unwrap().contains(reason), "{decision}");
     }
     assert_eq!(doctor(AMPERE, &[("ARCHFIT_PACK", "/no/such/pack")])["state"], "cpu-build");
@@ -135,9 +196,23 @@ fn a_damaged_or_foreign_pack_never_reaches_the_driver() {
 #[test]
 #[ignore = "needs the packs and the simulator: run `cargo xtask ci`"]
 fn smoke_verifies_the_result_and_never_falls_back() {
-    let smoke = |gpus: &str, fault: &str| run(on_host(ARCHFIT, "cuda", gpus).arg("smoke").env("ARCHFIT_SIM_FAULTS", fault).env("ARCHFIT_FORCE", "cuda"));
-    assert_eq!(smoke(AMPERE, "").stdout, "ok: kernel simulated on RTX 3090 and verified (__CUDA_ARCH__ 860)\n");
-    for (gpus, fault, code) in [(AMPERE, "result=1", 4), (AMPERE, "lookup=500", 4), (AMPERE, "launch=917", 1), ("", "", 5), ("old:6.1:999:999", "", 3)] {
+    let smoke = |gpus: &str, fault: &str| {
+        run(on_host(ARCHFIT, "cuda", gpus)
+            .arg("smoke")
+            .env("ARCHFIT_SIM_FAULTS", fault)
+            .env("ARCHFIT_FORCE", "cuda"))
+    };
+    assert_eq!(
+        smoke(AMPERE, "").stdout,
+        "ok: kernel simulated on RTX 3090 and verified (__CUDA_ARCH__ 860)\n"
+    );
+    for (gpus, fault, code) in [
+        (AMPERE, "result=1", 4),
+        (AMPERE, "lookup=500", 4),
+        (AMPERE, "launch=917", 1),
+        ("", "", 5),
+        ("old:6.1:999:999", "", 3),
+    ] {
         assert_eq!(smoke(gpus, fault).code, code, "{gpus} {fault}");
     }
 }
@@ -145,7 +220,12 @@ fn smoke_verifies_the_result_and_never_falls_back() {
 #[test]
 #[ignore = "needs the packs and the simulator: run `cargo xtask ci`"]
 fn pick_reads_this_machine() {
-    for (gpus, driver, tag) in [("GTX 1080:6.1:999:999", "580.1", "-cuda-legacy"), ("RTX 5090:12.0:999:999", "580.1", "-cuda"), (AMPERE, "550.1", "-cuda-legacy"), ("", "580.1", "")] {
+    for (gpus, driver, tag) in [
+        ("GTX 1080:6.1:999:999", "580.1", "-cuda-legacy"),
+        ("RTX 5090:12.0:999:999", "580.1", "-cuda"),
+        (AMPERE, "550.1", "-cuda-legacy"),
+        ("", "580.1", ""),
+    ] {
         let pick = run(on_host(ARCHFIT, "cpu", gpus).arg("pick").env("ARCHFIT_SIM_DRIVER", driver));
         assert_eq!(pick.stdout, format!("archfit:latest{tag}\n"));
     }

@@ -9,9 +9,15 @@ fn the_rules_agree_with_nvidias_tools() {
     let is_embedded = |gpu: Capability| [53, 62, 72, 87, 88].contains(&gpu.sm());
     let disputed = std::fs::read_to_string(crate::support::data("compat-disputed.tsv")).unwrap();
     for cell in compat_cells() {
-        let fit = if cell.is_ptx { cell.target.ptx_fit(cell.device) } else { cell.target.sass_fit(cell.device) };
+        let fit = if cell.is_ptx {
+            cell.target.ptx_fit(cell.device)
+        } else {
+            cell.target.sass_fit(cell.device)
+        };
         let key = format!("\nsass\t{}\t{}\t", cell.target, cell.device.sm());
-        let is_open = !cell.is_ptx && disputed.contains(&key) && (is_embedded(cell.device) || is_embedded(cell.target.capability));
+        let is_open = !cell.is_ptx
+            && disputed.contains(&key)
+            && (is_embedded(cell.device) || is_embedded(cell.target.capability));
         let expected = if is_open { Fit::Unknown } else { cell.runs.into() };
         assert_eq!(fit, expected, "{} (PTX: {}) on {}", cell.target, cell.is_ptx, cell.device);
     }
@@ -38,9 +44,19 @@ fn a_list_is_a_range_only_when_it_has_no_gap() {
 
 #[test]
 fn ptx_needs_a_newer_driver_than_machine_code() {
-    for (toolkit, sass, ptx) in [("12.0", 525, 525), ("12.6", 525, 555), ("12.9", 525, 575), ("13.0", 580, 580), ("13.3", 580, 610)] {
+    for (toolkit, sass, ptx) in [
+        ("12.0", 525, 525),
+        ("12.6", 525, 555),
+        ("12.9", 525, 575),
+        ("13.0", 580, 580),
+        ("13.3", 580, 610),
+    ] {
         let toolkit: CudaVersion = toolkit.parse().unwrap();
-        assert_eq!((toolkit.sass_floor(), toolkit.ptx_floor()), (Branch(sass), Branch(ptx)), "{toolkit}");
+        assert_eq!(
+            (toolkit.sass_floor(), toolkit.ptx_floor()),
+            (Branch(sass), Branch(ptx)),
+            "{toolkit}"
+        );
     }
     assert_eq!(CudaVersion::from_driver_api(12020).unwrap().branch(), Branch(535));
     assert_eq!(CudaVersion::from_driver_api(15000).unwrap().branch(), Branch(620));

@@ -14,8 +14,18 @@ use crate::hosts::{decide, facts, host};
 use crate::support::{Host, HostGpu, archs, catalog, sm};
 
 fn machine(image: &str, driver: &str, gpus: &[&str]) -> Host {
-    let gpu = |capability: &&str| HostGpu { name: format!("card {capability}"), capability: sm(capability), total_mib: 8192, free_mib: 8000 };
-    Host { image: image.to_owned(), driver: Some(driver.to_owned()), gpus: gpus.iter().map(gpu).collect(), ..host("blackwell-on-cuda") }
+    let gpu = |capability: &&str| HostGpu {
+        name: format!("card {capability}"),
+        capability: sm(capability),
+        total_mib: 8192,
+        free_mib: 8000,
+    };
+    Host {
+        image: image.to_owned(),
+        driver: Some(driver.to_owned()),
+        gpus: gpus.iter().map(gpu).collect(),
+        ..host("blackwell-on-cuda")
+    }
 }
 
 fn with_fault(mut host: Host, step: &str, code: u32) -> Host {
@@ -28,7 +38,11 @@ fn on_cuda(facts: &Facts) -> Decision {
 }
 
 fn outcome(decision: &Decision) -> (State, Option<&str>, Option<u32>) {
-    (decision.state, decision.switch_to.as_ref().map(|switch| &*switch.variant), decision.min_driver.map(|branch| branch.0))
+    (
+        decision.state,
+        decision.switch_to.as_ref().map(|switch| &*switch.variant),
+        decision.min_driver.map(|branch| branch.0),
+    )
 }
 
 #[test]
@@ -45,13 +59,18 @@ fn advice_for_more_machines() {
         ("cpu", "470.1", &["3.7"], (CpuBuild, None, None)),
         ("cpu", "570.1", &["12.0"], (CpuBuild, Some("cuda"), Some(580))),
     ] {
-        assert_eq!(outcome(&decide(&machine(image, driver, gpus))), expected, "{image} {driver} {gpus:?}");
+        assert_eq!(
+            outcome(&decide(&machine(image, driver, gpus))),
+            expected,
+            "{image} {driver} {gpus:?}"
+        );
     }
 }
 
 #[test]
 fn only_definite_codes_blame_the_image() {
-    let after = |step: &str, code: u32| decide(&with_fault(machine("cuda", "580.1", &["8.6"]), step, code));
+    let after =
+        |step: &str, code: u32| decide(&with_fault(machine("cuda", "580.1", &["8.6"]), step, code));
     assert_eq!(outcome(&after("lookup", 98)), (State::ArchMismatch, Some("cuda-legacy"), None));
     assert_eq!(outcome(&after("load", 222)), (State::DriverTooOld, Some("cuda-legacy"), None));
     assert_eq!(outcome(&after("load", 200)), (State::BadKernels, None, None));
@@ -69,12 +88,25 @@ fn the_list_decides_for_a_busy_card_that_it_rules_out() {
 
 #[test]
 fn each_known_failure_has_a_fix_of_its_own() {
-    let codes = [(34, "stubs"), (221, "ptxjitcompiler"), (304, "seccomp"), (500, "Container Toolkit"), (802, "fabricmanager"), (803, "reboot"), (804, "compat"), (999, "nvidia_uvm")];
+    let codes = [
+        (34, "stubs"),
+        (221, "ptxjitcompiler"),
+        (304, "seccomp"),
+        (500, "Container Toolkit"),
+        (802, "fabricmanager"),
+        (803, "reboot"),
+        (804, "compat"),
+        (999, "nvidia_uvm"),
+    ];
     let mut fixes = BTreeSet::new();
     for (code, word) in codes {
         let decision = decide(&with_fault(machine("cuda", "580.1", &["8.6"]), "init", code));
         assert_eq!(outcome(&decision), (State::DriverError, None, None));
-        assert!(decision.reason.contains(&code.to_string()) && decision.fix.as_ref().unwrap().contains(word), "{decision}");
+        assert!(
+            decision.reason.contains(&code.to_string())
+                && decision.fix.as_ref().unwrap().contains(word),
+            "{decision}"
+        );
         fixes.insert(decision.fix);
     }
     assert_eq!(fixes.len(), codes.len());
@@ -84,14 +116,20 @@ fn each_known_failure_has_a_fix_of_its_own() {
 fn a_compat_library_or_a_denied_node_is_named_as_the_cause() {
     let mut shadowed = facts(&with_fault(machine("cuda", "580.1", &["8.6"]), "init", 803));
     shadowed.library.path = Some("/usr/local/cuda/compat/libcuda.so.560".to_owned());
-    assert!(on_cuda(&shadowed).fix.unwrap().contains("/usr/local/cuda/compat/libcuda.so.560 shadows"));
+    assert!(
+        on_cuda(&shadowed).fix.unwrap().contains("/usr/local/cuda/compat/libcuda.so.560 shadows")
+    );
 
     let mut denied = facts(&machine("cuda", "580.1", &[]));
     denied.environment.uid = 1000;
     denied.environment.denied_nodes.push(DeniedNode { path: "/dev/nvidiactl".to_owned(), gid: 44 });
     let decision = on_cuda(&denied);
     assert_eq!(decision.state, State::DriverError);
-    assert!(decision.fix.unwrap().contains("user 1000 cannot open /dev/nvidiactl; run the container with --group-add 44"));
+    assert!(
+        decision.fix.unwrap().contains(
+            "user 1000 cannot open /dev/nvidiactl; run the container with --group-add 44"
+        )
+    );
 }
 
 #[test]
@@ -131,7 +169,11 @@ fn a_compat_library_counts_as_the_newer_driver() {
 fn the_probe_does_not_lift_a_limit_of_another_file_and_a_waiver_is_repeated() {
     let with_file = |image: &str, waiver: Option<&str>| {
         let mut catalog = catalog(image);
-        catalog.other_code.push(OtherCode::new("/lib/libtorch.so".to_owned(), archs("75 90", ""), waiver.map(str::to_owned)));
+        catalog.other_code.push(OtherCode::new(
+            "/lib/libtorch.so".to_owned(),
+            archs("75 90", ""),
+            waiver.map(str::to_owned),
+        ));
         let host = Host { accepts_all: true, ..machine(image, "580.1", &["12.0"]) };
         judge(&Build::Packed(catalog), &facts(&host), &Options::default())
     };
@@ -144,8 +186,13 @@ fn the_probe_does_not_lift_a_limit_of_another_file_and_a_waiver_is_repeated() {
 #[test]
 fn pick_goes_by_capability_and_driver() {
     let choose = |gpus: &[&str], driver: Option<u32>| {
-        let device = |gpu: &&str| Device { name: Some(format!("card {gpu}")), capability: Some(sm(gpu)), ..Device::default() };
-        pick(&catalog("cpu"), &gpus.iter().map(device).collect::<Vec<_>>(), driver.map(Branch)).unwrap()
+        let device = |gpu: &&str| Device {
+            name: Some(format!("card {gpu}")),
+            capability: Some(sm(gpu)),
+            ..Device::default()
+        };
+        pick(&catalog("cpu"), &gpus.iter().map(device).collect::<Vec<_>>(), driver.map(Branch))
+            .unwrap()
     };
     for (gpus, driver, variant, min_driver) in [
         (&["6.1"][..], Some(580), "cuda-legacy", None),
@@ -158,10 +205,16 @@ fn pick_goes_by_capability_and_driver() {
         (&[], None, "cpu", None),
     ] {
         let pick = choose(gpus, driver);
-        assert_eq!((&*pick.switch_to.variant, pick.min_driver), (variant, min_driver), "{gpus:?} {driver:?}");
+        assert_eq!(
+            (&*pick.switch_to.variant, pick.min_driver),
+            (variant, min_driver),
+            "{gpus:?} {driver:?}"
+        );
     }
     let partial = choose(&["6.1", "12.0"], Some(580));
     assert!(partial.reason.ends_with("leaves out card 6.1"), "{}", partial.reason);
     assert_eq!(partial.gpus.iter().map(|gpu| gpu.fits).collect::<Vec<_>>(), [Fit::No, Fit::Yes]);
-    assert!(choose(&["6.1"], Some(590)).reason.contains("drivers after 580 do not support card 6.1"));
+    assert!(
+        choose(&["6.1"], Some(590)).reason.contains("drivers after 580 do not support card 6.1")
+    );
 }

@@ -10,7 +10,8 @@ use crate::support::{archs, data, sample_fatbin, sm};
 const PTX: &str = "//\n// Generated\n//\n\n.version 8.5\n.target sm_80\n.address_size 64\n";
 
 fn samples() -> Vec<(String, Vec<u8>, ArchList)> {
-    let expected: BTreeMap<String, ArchList> = serde_json::from_slice(&fs::read(data("fatbins/expected.json")).unwrap()).unwrap();
+    let expected: BTreeMap<String, ArchList> =
+        serde_json::from_slice(&fs::read(data("fatbins/expected.json")).unwrap()).unwrap();
     assert_eq!(expected.len(), 13);
     let read = |name: &str| fs::read(data("fatbins").join(name)).unwrap();
     expected.into_iter().map(|(name, archs)| (name.clone(), read(&name), archs)).collect()
@@ -33,9 +34,16 @@ fn a_fatbin_is_found_at_any_alignment_and_counted_once() {
 
 #[test]
 fn bare_cubins_are_found_with_their_suffixes() {
-    for (name, expected) in [("cuda12.6-eight-archs", "50 60 70 75 80 86 89 90"), ("cuda13.0-suffixes", "90a 100a 100f 120f")] {
+    for (name, expected) in [
+        ("cuda12.6-eight-archs", "50 60 70 75 80 86 89 90"),
+        ("cuda13.0-suffixes", "90a 100a 100f 120f"),
+    ] {
         let without_container = &sample_fatbin(name)[1..];
-        assert_eq!(GpuCode::scan(without_container).archs().sass, archs(expected, "").sass, "{name}");
+        assert_eq!(
+            GpuCode::scan(without_container).archs().sass,
+            archs(expected, "").sass,
+            "{name}"
+        );
     }
 }
 
@@ -46,20 +54,29 @@ fn ptx_text_is_found_and_prose_about_it_is_not() {
         assert_eq!(code.archs(), archs("", "80"));
         assert_eq!(code.coverage(sm("90")).min_driver, Some(Branch(555)));
     }
-    for text in ["sys.version 3.11 is fine", ".version 8.5\n.entry a\n.target sm_80", ".version %d.%d\n.target sm_%d"] {
+    for text in [
+        "sys.version 3.11 is fine",
+        ".version 8.5\n.entry a\n.target sm_80",
+        ".version %d.%d\n.target sm_%d",
+    ] {
         assert!(GpuCode::scan(text.as_bytes()).is_empty(), "{text}");
     }
 }
 
 #[test]
 fn a_cpu_program_has_no_gpu_code() {
-    assert!(archfit::inspect::scan_file(env!("CARGO_BIN_EXE_archfit").as_ref()).unwrap().is_empty());
+    assert!(
+        archfit::inspect::scan_file(env!("CARGO_BIN_EXE_archfit").as_ref()).unwrap().is_empty()
+    );
 }
 
 #[test]
 fn the_driver_floor_follows_the_content() {
-    let floor = |name: &str, gpu: &str| GpuCode::scan(&sample_fatbin(name)).coverage(sm(gpu)).min_driver;
-    assert_eq!(floor("cuda12.6-eight-archs", "80"), None);
+    let floor =
+        |name: &str, gpu: &str| GpuCode::scan(&sample_fatbin(name)).coverage(sm(gpu)).min_driver;
+    assert_eq!(floor("cuda12.6-eight-archs", "80"), Some(Branch(525)));
+    assert_eq!(floor("cuda13.0-eight-archs", "120"), Some(Branch(580)));
+    assert_eq!(floor("cuda13.0-debug", "80"), Some(Branch(580)));
     assert_eq!(floor("cuda12.9-compress-size", "80"), Some(Branch(550)));
     assert_eq!(floor("cuda12.9-compress-default", "90"), Some(Branch(575)));
     assert_eq!(floor("cuda13.0-eight-archs", "80"), Some(Branch(580)));
@@ -69,7 +86,9 @@ fn the_driver_floor_follows_the_content() {
 #[test]
 fn a_few_native_modules_are_support_and_a_few_stray_ptx_ones_are_not() {
     let old = sample_fatbin("cuda12.6-eight-archs");
-    let support = |other: &[u8], gpu: &str| GpuCode::scan(&[&old, &old, other].concat()).coverage(sm(gpu)).support;
+    let support = |other: &[u8], gpu: &str| {
+        GpuCode::scan(&[&old, &old, other].concat()).coverage(sm(gpu)).support
+    };
     assert_eq!(support(PTX.as_bytes(), "86"), Support::Full);
     assert_eq!(support(PTX.as_bytes(), "120"), Support::Doubtful);
     assert_eq!(support(PTX.repeat(2).as_bytes(), "120"), Support::Partial);

@@ -36,20 +36,31 @@ pub fn facts(host: &Host) -> Facts {
         let gpus = (0..host.gpus.len()).rev().map(|number| device(number, "nvml-memory")).collect();
         facts.nvml = Some(Nvml { driver: host.driver.clone(), gpus });
     }
-    let Some(support) = catalog(&host.image).current().unwrap().gpu.clone().filter(|_| host.has("cuda")) else {
+    let Some(support) =
+        catalog(&host.image).current().unwrap().gpu.clone().filter(|_| host.has("cuda"))
+    else {
         return facts;
     };
 
     let probe = |number: usize| {
         let gpu = host.gpus[number].capability;
-        let loads = support.archs.fit(gpu) == Fit::Yes && host.driver.as_ref().unwrap().parse().ok() >= Some(support.floor(gpu));
-        let refusal = (!loads && !host.accepts_all).then(|| Failure::Code { call: "load".to_owned(), code: 209 });
-        let failure = ["context", "load", "lookup", "alloc", "launch", "sync"].iter().find_map(|step| fault(step, number));
-        Probed { device: device(number, "memory"), launch: failure.or(refusal).map_or(Ok(gpu.sm() * 10), Err) }
+        let loads = support.archs.fit(gpu) == Fit::Yes
+            && host.driver.as_ref().unwrap().parse().ok() >= Some(support.floor(gpu));
+        let refusal = (!loads && !host.accepts_all)
+            .then(|| Failure::Code { call: "load".to_owned(), code: 209 });
+        let failure = ["context", "load", "lookup", "alloc", "launch", "sync"]
+            .iter()
+            .find_map(|step| fault(step, number));
+        Probed {
+            device: device(number, "memory"),
+            launch: failure.or(refusal).map_or(Ok(gpu.sm() * 10), Err),
+        }
     };
     let is_visible = |number: &usize| {
         let value = facts.environment.cuda_visible_devices.as_ref();
-        value.is_none_or(|value| *value == number.to_string() || value.len() > 4 && gpu_uuid(*number).starts_with(value))
+        value.is_none_or(|value| {
+            *value == number.to_string() || value.len() > 4 && gpu_uuid(*number).starts_with(value)
+        })
     };
     let probed: Vec<Probed> = (0..host.gpus.len()).filter(is_visible).map(probe).collect();
     let no_device = probed.is_empty().then(|| Failure::Code { call: "init".to_owned(), code: 100 });
@@ -71,17 +82,32 @@ pub fn decide(host: &Host) -> Decision {
 fn every_host_gets_its_decision() {
     for host in hosts() {
         let decision = decide(&host);
-        host.assert_decision(&serde_json::to_value(&decision).unwrap(), decision.exit_code(false).into());
+        host.assert_decision(
+            &serde_json::to_value(&decision).unwrap(),
+            decision.exit_code(false).into(),
+        );
     }
 }
 
 #[test]
 fn the_text_of_every_state() {
     let why = "/usr/share/archfit/probe.fatbin is damaged: it is cut off".to_owned();
-    let bad_pack = judge(&Build::BadPack { why, catalog: Some(catalog("cuda")) }, &Facts::default(), &Options::default());
-    let decisions: Vec<_> = hosts().iter().map(|host| (host.id.clone(), decide(host))).chain([("damaged-pack".to_owned(), bad_pack)]).collect();
-    let states: BTreeSet<String> = decisions.iter().map(|(_, decision)| format!("{:?}", decision.state)).collect();
+    let bad_pack = judge(
+        &Build::BadPack { why, catalog: Some(catalog("cuda")) },
+        &Facts::default(),
+        &Options::default(),
+    );
+    let decisions: Vec<_> = hosts()
+        .iter()
+        .map(|host| (host.id.clone(), decide(host)))
+        .chain([("damaged-pack".to_owned(), bad_pack)])
+        .collect();
+    let states: BTreeSet<String> =
+        decisions.iter().map(|(_, decision)| format!("{:?}", decision.state)).collect();
     assert_eq!(states.len(), 10);
-    let text: String = decisions.iter().map(|(id, decision)| format!("# {id}: exit {}\n{decision}\n\n", decision.exit_code(false))).collect();
+    let text: String = decisions
+        .iter()
+        .map(|(id, decision)| format!("# {id}: exit {}\n{decision}\n\n", decision.exit_code(false)))
+        .collect();
     insta::assert_snapshot!(text);
 }

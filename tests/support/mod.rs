@@ -23,13 +23,18 @@ pub fn sm(text: &str) -> Capability {
 }
 
 pub fn archs(sass: &str, ptx: &str) -> ArchList {
-    let targets = |list: &str| list.split_whitespace().map(|target| target.parse().unwrap()).collect();
+    let targets =
+        |list: &str| list.split_whitespace().map(|target| target.parse().unwrap()).collect();
     ArchList { sass: targets(sass), ptx: targets(ptx) }
 }
 
 pub fn catalog(current: &str) -> Catalog {
     let variant = |name: &str, suffix: &str, gpu| {
-        Variant::new(name.to_owned(), vec![format!("archfit:latest{suffix}"), format!("archfit:0.1.0{suffix}")], gpu)
+        Variant::new(
+            name.to_owned(),
+            vec![format!("archfit:latest{suffix}"), format!("archfit:0.1.0{suffix}")],
+            gpu,
+        )
     };
     let gpu = |toolkit: &str, archs| Some(GpuSupport::new(toolkit.parse().unwrap(), archs));
     let variants = vec![
@@ -54,7 +59,12 @@ pub fn compat_cells() -> Vec<Cell> {
     let table = fs::read_to_string(data("compat.tsv")).unwrap();
     let cell = |line: &str| {
         let fields: Vec<&str> = line.split('\t').collect();
-        Cell { is_ptx: fields[0] == "ptx", target: fields[1].parse().unwrap(), device: sm(fields[2]), runs: fields[3] == "yes" }
+        Cell {
+            is_ptx: fields[0] == "ptx",
+            target: fields[1].parse().unwrap(),
+            device: sm(fields[2]),
+            runs: fields[3] == "yes",
+        }
     };
     let cells: Vec<Cell> = table.lines().skip(1).map(cell).collect();
     assert_eq!(cells.len(), 1614);
@@ -110,7 +120,11 @@ impl Host {
                 "device" => &decision[field]["name"],
                 "mentions" => {
                     let text = format!("{} {}", decision["reason"], decision["fix"]).to_lowercase();
-                    assert!(text.contains(&expected.as_str().unwrap().to_lowercase()), "{}: {text}", self.id);
+                    assert!(
+                        text.contains(&expected.as_str().unwrap().to_lowercase()),
+                        "{}: {text}",
+                        self.id
+                    );
                     continue;
                 }
                 _ => &decision[field],

@@ -15,6 +15,7 @@ use crate::platform::PLATFORM;
 pub struct Metadata {
     /// The workspace's own.
     pub packages: Vec<Package>,
+    pub workspace_root: PathBuf,
     pub target_directory: PathBuf,
     #[serde(default)]
     workspace_default_members: Vec<String>,
@@ -66,6 +67,7 @@ impl Metadata {
                 root.join(env::var_os("CARGO_TARGET_DIR").unwrap_or("target".into()));
             return Ok(Self {
                 packages: Vec::new(),
+                workspace_root: root.to_owned(),
                 target_directory,
                 workspace_default_members: Vec::new(),
             });

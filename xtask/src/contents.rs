@@ -1,12 +1,16 @@
 //! Reads an image's layers into what matters about each file: its hash, its linkage and its GPU code.
 
 use std::collections::HashMap;
+use std::fs;
 use std::io::{self, Read};
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
 use anyhow::{Context, Result};
 use archfit::gpu_code::GpuCode;
 use rayon::prelude::*;
+use serde::{Deserialize, Serialize};
 
 use crate::elf::Linkage;
 use crate::files;
@@ -14,11 +18,12 @@ use crate::oci::{self, Change, Digest, Filesystem, Hashing, Image, Layer, Layout
 
 /// A larger file is spooled to disk and mapped, which bounds our memory.
 const LARGEST_IN_MEMORY: u64 = 48 << 20;
+const WORTH_REMEMBERING: u64 = 1_500_000;
 /// Files under these are kept whole, because audits and attestations parse them.
 const KEPT_FOLDERS: [&str; 4] =
     ["/usr/share/archfit/", "/usr/share/doc/archfit/", "/etc/ld.so.conf", "/etc/passwd"];
 
-#[derive(Debug)]
+#[derive(Debug, Serialize, Deserialize)]
 pub struct FileFacts {
     pub digest: Digest,
     pub linkage: Option<Linkage>,
@@ -32,10 +37,33 @@ pub type Changes = Arc<Vec<Change<FileFacts>>>;
 /// Reads each distinct layer once, however many images share it.
 #[derive(Default)]
 pub struct Reader {
-    layers: Mutex<HashMap<(Digest, Digest), Changes>>,
+    /// By the blob's inode and time stamps: another copy of it says nothing about this one.
+    known: Mutex<HashMap<Digest, Changes>>,
+    /// Where what was read of large layers is kept between runs.
+    memory: Option<PathBuf>,
 }
 
 impl Reader {
+    /// Remembered layers are still hashed, and are read again when the reading code changes.
+    pub fn remembering_in(folder: &Path) -> Self {
+        let is_reader = |path: &str| {
+            ["src/gpu_code/", "src/arch.rs", "src/driver.rs"]
+                .iter()
+                .any(|start| path.starts_with(start))
+        };
+        let scanner = archfit::sources::FILES
+            .iter()
+            .filter(|(path, _)| is_reader(path))
+            .map(|(_, text)| *text);
+        let own = [
+            include_str!("contents.rs"),
+            include_str!("elf.rs"),
+            include_str!("oci/filesystem.rs"),
+        ];
+        let code: String = scanner.chain(own).collect();
+        Self { memory: Some(folder.join(Digest::of(code.as_bytes()).short())), ..Self::default() }
+    }
+
     pub fn image(&self, image: &Image) -> Result<Contents> {
         let mut contents = Contents::default();
         self.layers(image)?.iter().for_each(|layer| contents.apply(layer));
@@ -48,15 +76,34 @@ impl Reader {
 
     pub fn layer(&self, layout: &Layout, layer: &Layer) -> Result<Changes> {
         let digest = &layer.descriptor.digest;
-        let key = (digest.clone(), layer.diff_id.0.clone());
-        let known = self.layers.lock().expect("no reader panics").get(&key).cloned();
-        // Another layout's copy of the blob says nothing about this one.
-        if let Some(changes) = known.filter(|_| layout.has_intact(digest)) {
-            return Ok(changes);
+        let blob = fs::metadata(layout.blob_path(digest))
+            .with_context(|| format!("layer {digest} is missing"))?;
+        let identity = Digest::of_debug(&(
+            digest,
+            &layer.diff_id,
+            blob.dev(),
+            blob.ino(),
+            blob.len(),
+            blob.modified()?,
+        ));
+        if let Some(changes) = self.known.lock().expect("no reader panics").get(&identity) {
+            return Ok(changes.clone());
         }
-        let changes = oci::read_layer(&layout.blob_path(digest), layer, read_file);
-        let changes = Arc::new(changes.with_context(|| format!("layer {digest} is damaged"))?);
-        self.layers.lock().expect("no reader panics").insert(key, changes.clone());
+        let memo = self.memory.as_ref().filter(|_| blob.len() >= WORTH_REMEMBERING);
+        let memo =
+            memo.map(|folder| folder.join(Digest::of_debug(&(digest, &layer.diff_id)).short()));
+        let remembered =
+            memo.as_ref().and_then(|memo| serde_json::from_slice(&fs::read(memo).ok()?).ok());
+        let changes: Changes = match remembered.filter(|_| layout.has_intact(digest)) {
+            Some(changes) => changes,
+            None => {
+                let changes = oci::read_layer(&layout.blob_path(digest), layer, read_file);
+                let changes = changes.with_context(|| format!("layer {digest} is damaged"))?;
+                memo.map_or(Ok(()), |memo| files::write(&memo, &serde_json::to_vec(&changes)?))?;
+                Arc::new(changes)
+            }
+        };
+        self.known.lock().expect("no reader panics").insert(identity, changes.clone());
         Ok(changes)
     }
 }

@@ -8,11 +8,11 @@ use flate2::read::GzEncoder;
 
 use crate::config::{Base, Variant};
 use crate::engine::EngineChoice;
-use crate::lock::Lock;
+use crate::lock::{Lock, LockedBase};
 use crate::oci::spec::{self, Manifest};
 use crate::oci::{Digest, Image, Layout};
-use crate::project::Project;
-use crate::{files, progress};
+use crate::project::{Project, cache_folder};
+use crate::{files, progress, registry};
 
 pub(super) fn fetch(
     project: &Project,
@@ -25,12 +25,20 @@ pub(super) fn fetch(
         (Some(Base { dockerfile: Some(dockerfile), context, .. }), _) => {
             from_dockerfile(project, variant, dockerfile, context.as_deref().unwrap_or("."), engine)
         }
-        (Some(_), locked) => {
-            let _locked = locked.as_ref().context("the lock has no base")?;
-            anyhow::bail!("REGISTRY")
-        }
+        (Some(_), locked) => from_registry(locked.as_ref().context("the lock has no base")?),
     };
     image.map(Some).with_context(|| format!("cannot get the base of {}", variant.name))
+}
+
+fn from_registry(base: &LockedBase) -> Result<Image> {
+    let bases = cache_folder()?.join("bases");
+    let layout = Layout::at(&bases.join(base.digest.hex()));
+    let _lock = files::lock(&bases.join(format!("{}.lock", base.digest.hex())))?;
+    if let Some(image) = layout.image().ok().filter(Image::is_intact) {
+        return Ok(image);
+    }
+    let name = base.image.split('@').next().unwrap_or_default();
+    registry::pull(&format!("{name}@{}", base.digest), &layout)
 }
 
 fn from_dockerfile(
@@ -56,8 +64,7 @@ fn from_dockerfile(
     let layout = Layout::at(&project.work_folder()?.join("bases").join(&variant.name));
     let stamp = layout.folder.join("image-id");
     let is_current = files::read(&stamp).is_ok_and(|saved| saved == id.as_bytes());
-    let is_intact = |image: &Image| image.blobs().all(|blob| layout.has_intact(&blob.digest));
-    if let Some(image) = layout.image().ok().filter(|image| is_current && is_intact(image)) {
+    if let Some(image) = layout.image().ok().filter(|image| is_current && image.is_intact()) {
         return Ok(image);
     }
     let _step = progress::step("Exporting", format_args!("the base of {}", variant.name));

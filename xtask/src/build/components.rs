@@ -1,9 +1,9 @@
 //! Works out which packages and crates an image holds, and gathers their licence texts.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use walkdir::WalkDir;
 
 use super::libraries::files_of;
@@ -38,17 +38,17 @@ pub(super) fn describe(
         Ok(())
     };
 
-    let shipped: HashSet<&Path> = shipped.iter().flat_map(|tree| files_of(tree)).collect();
+    let shipped: BTreeSet<&Path> = shipped.iter().flat_map(|tree| files_of(tree)).collect();
     for prefix in toolchain.prefixes() {
-        let own_files: HashSet<&Path> =
+        let own_files: BTreeSet<&Path> =
             shipped.iter().filter_map(|path| path.strip_prefix(&prefix.0).ok()).collect();
-        for package in lock.packages.iter().filter(|_| !own_files.is_empty()) {
-            let Some(installed) = prefix.installed(package)? else { continue };
-            if installed.files.iter().any(|file| own_files.contains(file.as_path())) {
-                let folder =
-                    installed.extracted_package_dir.unwrap_or_default().join("info/licenses");
-                add(conda_component(package), &folder, files_under(&folder, usize::MAX))?;
-            }
+        for (name, extracted) in prefix.owners(&own_files, lock)? {
+            // GCC's runtime packages install their licences instead of declaring them.
+            let folders = ["info/licenses", "share/licenses"].map(|folder| extracted.join(folder));
+            let folder = folders.iter().find(|folder| folder.exists()).unwrap_or(&folders[0]);
+            let package =
+                lock.package(&name).with_context(|| format!("{name} is not in the lock"))?;
+            add(conda_component(package), folder, files_under(folder, usize::MAX))?;
         }
     }
     for (id, manifest) in &compiled.crates {

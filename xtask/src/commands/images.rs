@@ -34,7 +34,7 @@ pub(super) fn run(project: &Project, args: &Args, report: &mut Report) -> Result
     report.warnings = finding::conclude("the lock check", lock::check(project))?;
 
     let _exclusive = project.exclusive()?;
-    let reader = Reader::default();
+    let reader = Reader::remembering_in(&project.work_folder()?.join("layers/contents"));
     let mut builder = Builder::new(project, &reader, &args.engine)?;
     let mut images = Vec::new();
     for variant in variants {

@@ -3,10 +3,10 @@ use std::collections::BTreeMap;
 use anyhow::{Context, Result};
 
 use crate::config;
-use crate::lock::{self, Lock, Package};
+use crate::lock::{self, Lock, LockedBase, Package};
 use crate::project::{Project, cache_folder};
 use crate::toolchain::Solver;
-use crate::{finding, generated, progress};
+use crate::{finding, generated, progress, registry};
 
 #[derive(clap::Args)]
 pub(super) struct Args {
@@ -44,12 +44,12 @@ pub(super) fn run(project: &Project, args: &Args) -> Result<()> {
         let solution = solution.with_context(|| {
             format!("cannot solve {} with the shared packages pinned\n{hint}", variant.name)
         })?;
-        locks.push(Lock::new(
-            &variant.name,
-            &config.packages,
-            &variant.packages,
-            solution.packages()?,
-        ));
+        let base = variant.base.as_ref().and_then(|base| base.image.as_ref());
+        let base = base.map(|image| pin_base(image, locks.iter().chain(own))).transpose()?;
+        locks.push(Lock {
+            base,
+            ..Lock::new(&variant.name, &config.packages, &variant.packages, solution.packages()?)
+        });
     }
 
     // Written only once all are solved, so that a failure leaves the old set whole.
@@ -62,4 +62,15 @@ pub(super) fn run(project: &Project, args: &Args) -> Result<()> {
     }
     generated::write(project)?;
     finding::conclude("the locks were written, but their check", lock::check(project)).map(drop)
+}
+
+/// Keeps the digest that one of `known` already has for the image.
+fn pin_base<'a>(image: &str, known: impl Iterator<Item = &'a Lock>) -> Result<LockedBase> {
+    if let Some(base) = known.filter_map(|lock| lock.base.as_ref()).find(|base| base.image == image)
+    {
+        return Ok(base.clone());
+    }
+    let digest =
+        registry::resolve(image).with_context(|| format!("cannot pin the base {image}"))?;
+    Ok(LockedBase { image: image.to_owned(), digest })
 }

@@ -4,6 +4,8 @@ mod audit;
 mod check;
 mod ci;
 mod images;
+mod init;
+mod inspect;
 mod lock;
 mod simulate;
 mod smoke;
@@ -66,6 +68,10 @@ enum Command {
     Smoke(smoke::Args),
     /// Run a built image on a simulated GPU
     Simulate(simulate::Args),
+    /// List the GPU code in any image, and the GPUs that it runs on
+    Inspect(inspect::Args),
+    /// Write a first docker/images.yaml for this workspace
+    Init,
     /// Run the format check, the lints and every test of archfit's own repository
     Ci(ci::Args),
 }
@@ -106,6 +112,8 @@ fn dispatch(global: &Global, command: Command) -> Result<u8> {
         Command::Lock(args) => reporting(global, |project, _| lock::run(project, &args)),
         Command::Generate => reporting(global, |project, _| generated::write(project)),
         Command::Simulate(args) => simulate::run(&global.project()?, &args),
+        Command::Inspect(args) => inspect::run(&args, global.json),
+        Command::Init => init::run(&global.workspace, global.repository.as_deref()).map(|()| 0),
         Command::Ci(args) => ci::run(&global.project()?, &args).map(|()| 0),
     }
 }

@@ -9,6 +9,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use flate2::bufread::MultiGzDecoder;
+use serde::{Deserialize, Serialize};
 use tar::EntryType;
 
 use super::{DiffId, Hashing, Layer};
@@ -20,7 +21,7 @@ const MOST_SYMLINKS: usize = 40;
 const WHITEOUT: &str = ".wh.";
 const OPAQUE: &str = ".wh..wh..opq";
 
-#[derive(Debug)]
+#[derive(Debug, Serialize, Deserialize)]
 pub enum Kind<T> {
     Folder,
     /// With what the reader made of its bytes.
@@ -29,7 +30,7 @@ pub enum Kind<T> {
     Special,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Serialize, Deserialize)]
 pub struct Entry<T> {
     pub kind: Kind<T>,
     pub mode: u32,
@@ -37,7 +38,7 @@ pub struct Entry<T> {
     pub gid: u64,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Serialize, Deserialize)]
 pub enum Change<T> {
     Put(String, Arc<Entry<T>>),
     HardLink {

@@ -6,14 +6,19 @@ use std::io::{self, BufWriter, Write};
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
-use flate2::Compression;
-use flate2::write::GzEncoder;
+use gzp::deflate::Gzip;
+use gzp::par::compress::ParCompressBuilder;
+use gzp::{Compression, ZWriter};
 use serde::{Deserialize, Serialize};
 use tar::{EntryType, Header};
 
 use super::spec::{self, Descriptor};
 use super::{DiffId, Hashing, Layout};
 use crate::files;
+
+/// Level 9 takes three times as long, for a few thousandths.
+const GZIP_LEVEL: u32 = 9;
+const GZIP_BLOCK: usize = 2 << 20;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Content {
@@ -73,7 +78,11 @@ impl Tree {
     pub fn write(&self, layout: &Layout) -> Result<Layer> {
         let folder = layout.blob_folder();
         let blob = Hashing::new(files::temporary_in(&folder)?);
-        let gzip = GzEncoder::new(blob, Compression::default());
+        // Its output does not depend on the number of threads.
+        let gzip = ParCompressBuilder::<Gzip>::new()
+            .buffer_size(GZIP_BLOCK)?
+            .compression_level(Compression::new(GZIP_LEVEL))
+            .from_writer(blob);
         let mut tar = tar::Builder::new(BufWriter::with_capacity(1 << 18, Hashing::new(gzip)));
         for (path, node) in &self.0 {
             append(&mut tar, path, node)
@@ -81,7 +90,7 @@ impl Tree {
         }
         let cannot_write = || files::cannot_write(&folder);
         let buffer = tar.into_inner().with_context(cannot_write)?;
-        let (diff_id, _, gzip) = buffer
+        let (diff_id, _, mut gzip) = buffer
             .into_inner()
             .map_err(|error| error.into_error())
             .with_context(cannot_write)?

@@ -127,6 +127,10 @@ impl Image {
         &self.descriptor.digest
     }
 
+    pub fn is_intact(&self) -> bool {
+        self.blobs().all(|blob| self.layout.has_intact(&blob.digest))
+    }
+
     /// What a pull downloads.
     pub fn compressed_size(&self) -> u64 {
         self.blobs().map(|blob| blob.size).sum()

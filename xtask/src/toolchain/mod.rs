@@ -5,6 +5,7 @@
 
 mod conda;
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
@@ -38,10 +39,9 @@ pub struct Toolchain {
 
 /// What the installer recorded about a package.
 #[derive(Debug, Deserialize)]
-pub struct Installed {
-    pub files: Vec<PathBuf>,
-    /// Holds `info/licenses`.
-    pub extracted_package_dir: Option<PathBuf>,
+struct Installed {
+    files: Vec<PathBuf>,
+    extracted_package_dir: PathBuf,
 }
 
 impl Toolchain {
@@ -121,12 +121,30 @@ impl Prefix {
         self.0.join("archfit-bin")
     }
 
-    /// `None` if the package is not in this prefix.
-    pub fn installed(&self, package: &Package) -> Result<Option<Installed>> {
-        let name =
-            format!("conda-meta/{}-{}-{}.json", package.name, package.version, package.build());
-        let Ok(json) = fs::read(self.0.join(name)) else { return Ok(None) };
-        Ok(Some(serde_json::from_slice(&json)?))
+    /// The packages that `wanted` files come from, each with the folder that it was extracted to.
+    pub fn owners(
+        &self,
+        wanted: &BTreeSet<&Path>,
+        lock: &Lock,
+    ) -> Result<BTreeMap<String, PathBuf>> {
+        // The installer's records run to tens of megabytes, and the answer never changes.
+        let memo = self.0.join("archfit-owners").join(Digest::of_debug(wanted).short());
+        if let Some(owners) =
+            fs::read(&memo).ok().and_then(|json| serde_json::from_slice(&json).ok())
+        {
+            return Ok(owners);
+        }
+        let mut owners = BTreeMap::new();
+        for package in &lock.packages {
+            let record =
+                format!("conda-meta/{}-{}-{}.json", package.name, package.version, package.build());
+            let Ok(json) = fs::read(self.0.join(record)) else { continue };
+            let installed: Installed = serde_json::from_slice(&json)?;
+            if installed.files.iter().any(|file| wanted.contains(file.as_path())) {
+                owners.insert(package.name.clone(), installed.extracted_package_dir);
+            }
+        }
+        files::write(&memo, &serde_json::to_vec(&owners)?).map(|()| owners)
     }
 
     pub fn holds(&self, path: &Path) -> bool {
