@@ -37,7 +37,10 @@ pub struct Coverage {
 
 impl GpuCode {
     pub fn coverage(&self, gpu: Capability) -> Coverage {
-        let runnable = self.containers.iter().filter(|container| !container.entries.is_empty());
+        let runnable = self
+            .containers
+            .iter()
+            .filter(|container| !container.entries.is_empty() && !container.is_hollow);
         let total = runnable.clone().count();
         let chosen: Vec<&Entry> = runnable.filter_map(|container| container.choose(gpu)).collect();
         let native = chosen.iter().filter(|entry| entry.kind == Kind::Sass).count();

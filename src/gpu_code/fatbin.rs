@@ -40,17 +40,22 @@ pub(super) fn parse(bytes: &[u8]) -> Result<(Container, usize), FatbinError> {
     let bytes = field::<8>(bytes, 8)
         .and_then(|size| bytes.get(..size.checked_add(CONTAINER_HEADER)?))
         .ok_or(FatbinError::CutOff)?;
-    let mut entries = Vec::new();
+    let (mut entries, mut hollow_cubins) = (Vec::new(), 0);
     let mut position = CONTAINER_HEADER;
     while position < bytes.len() {
-        position +=
-            read_entry(&bytes[position..], &mut entries).ok_or(FatbinError::BadEntry(position))?;
+        let entry = read_entry(&bytes[position..], &mut entries);
+        let (length, is_hollow) = entry.ok_or(FatbinError::BadEntry(position))?;
+        position += length;
+        hollow_cubins += usize::from(is_hollow);
     }
-    Ok((Container { entries, has_content: bytes.len() > CONTAINER_HEADER }, bytes.len()))
+    let cubins = entries.iter().filter(|entry| entry.kind == Kind::Sass).count();
+    let is_hollow = cubins > 0 && cubins == hollow_cubins;
+    Ok((Container { entries, has_content: bytes.len() > CONTAINER_HEADER, is_hollow }, bytes.len()))
 }
 
-/// Adds the code of the entry at the start of `bytes`, and returns the entry's length.
-fn read_entry(bytes: &[u8], entries: &mut Vec<Entry>) -> Option<usize> {
+/// Adds the code of the entry at the start of `bytes`, and returns the entry's length and
+/// whether it is a hollow cubin.
+fn read_entry(bytes: &[u8], entries: &mut Vec<Entry>) -> Option<(usize, bool)> {
     let header_size = field::<4>(bytes, 4).filter(|&size| size >= ENTRY_HEADER)?;
     let length = header_size.checked_add(field::<8>(bytes, 8)?)?;
     let (header, payload) = bytes.get(..length)?.split_at(header_size);
@@ -62,14 +67,12 @@ fn read_entry(bytes: &[u8], entries: &mut Vec<Entry>) -> Option<usize> {
     let is_raw = flags & (FLAG_LZ4 | FLAG_ZSTD) == 0;
     match field::<2>(header, 0)? {
         KIND_GROUP => read_group(header, zstd, entries)?,
-        // The device linker adds such a cubin for nvcc's default target.
-        KIND_CUBIN if is_raw && cubin::is_hollow(payload) => {}
         _ => entries.extend(describe(header, zstd)?.map(|entry| {
             let from_payload = is_raw.then(|| cubin::toolkit_floor(payload)).flatten();
             Entry { min_driver: entry.min_driver.max(from_payload), ..entry }
         })),
     }
-    Some(length)
+    Some((length, is_raw && cubin::is_hollow(payload)))
 }
 
 /// `nvcc --concat` compresses several entries as one, and lists their headers in a table.

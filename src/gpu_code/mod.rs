@@ -44,6 +44,9 @@ pub struct Container {
     pub entries: Vec<Entry>,
     /// False for a bare header. True also for code that `entries` leaves out, such as LTO-IR.
     pub has_content: bool,
+    /// Its cubins hold no function, as in the container that the device linker adds for nvcc's
+    /// default target. It says nothing about which GPUs the file runs on.
+    pub is_hollow: bool,
 }
 
 /// All the GPU code in one file.
@@ -107,9 +110,11 @@ impl GpuCode {
 fn scan_bare(bytes: &[u8], containers: &mut Vec<Container>) {
     let cubins = memmem::find_iter(bytes, cubin::MAGIC).filter_map(|at| cubin::parse(&bytes[at..]));
     let modules = memmem::find_iter(bytes, ptx::MAGIC).filter_map(|at| ptx::parse(&bytes[at..]));
-    containers.extend(
-        cubins.chain(modules).map(|entry| Container { entries: vec![entry], has_content: true }),
-    );
+    containers.extend(cubins.chain(modules).map(|entry| Container {
+        entries: vec![entry],
+        has_content: true,
+        is_hollow: false,
+    }));
 }
 
 /// In a linked file, `__nv_relfatbin` is what the device linker was given: it never runs.

@@ -122,3 +122,16 @@ fn damaged_bytes_never_panic_and_a_valid_fatbin_is_also_found_by_a_scan() {
         }
     }
 }
+
+#[test]
+fn a_container_without_kernels_is_listed_but_is_no_support() {
+    let code = GpuCode::scan(
+        &[sample_fatbin("cuda12.9-compress-size"), fs::read(data("no-kernels.fatbin")).unwrap()]
+            .concat(),
+    );
+    assert_eq!(code.archs(), archs("75 80", "75 80"));
+    assert_eq!(
+        [sm("75"), sm("80")].map(|gpu| code.coverage(gpu).support),
+        [Support::None, Support::Full]
+    );
+}

@@ -43,6 +43,13 @@ impl Project {
         })
     }
 
+    /// The same project in a copy of its sources, with a target folder of its own.
+    pub fn copied_to(&self, root: &Path) -> Result<Self> {
+        let mut metadata = Metadata::read(root)?;
+        metadata.target_directory = root.join("target");
+        Ok(Self { root: root.to_owned(), config: self.config.clone(), metadata: metadata.into() })
+    }
+
     /// The named variants, or all of them, in the config's order.
     pub fn variants(&self, names: &[String]) -> Result<Vec<&Variant>> {
         let all: Vec<&str> = self.config.variants.iter().map(|variant| &*variant.name).collect();

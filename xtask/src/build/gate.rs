@@ -30,5 +30,8 @@ fn standalone(manifest: &str) -> Result<String> {
     for targets in ["example", "test", "bench"] {
         manifest.remove(targets);
     }
+    if let Some(profiles) = manifest.get_mut("profile").and_then(toml::Value::as_table_mut) {
+        profiles.remove("dev");
+    }
     Ok(toml::to_string(&manifest)?)
 }

@@ -53,6 +53,11 @@ impl<'a> Builder<'a> {
         })
     }
 
+    /// For a copy of `original`'s sources, which has no git history of its own.
+    pub fn at_commit_of(self, original: &Project) -> Result<Self> {
+        Ok(Self { checkout: Checkout::read(original)?, ..self })
+    }
+
     pub fn build(&mut self, variant: &Variant) -> Result<Built> {
         let project = self.project;
         let lock = Lock::read(&project.lock_path(&variant.name))?;

@@ -90,7 +90,8 @@ impl<'a> Compiler<'a> {
     fn gate(&mut self, variant: &Variant, toolchain: &Toolchain) -> Result<Compiled> {
         let source = gate::unpack()?;
         let environment = Environment::shared(&toolchain.shared);
-        let target = source.join("target").join(Digest::of_debug(&environment).short());
+        let target =
+            cache_folder()?.join("gate/target").join(Digest::of_debug(&environment).short());
         let mut arguments =
             vec!["--release".to_owned(), format!("--target={}", PLATFORM.rust_target)];
         arguments.extend(variant.gpu.is_some().then(|| "--features=cuda".to_owned()));
@@ -98,7 +99,7 @@ impl<'a> Compiler<'a> {
         // The workspace may pin a Rust that is too old for the gate.
         let command = cargo::command(&shell, &source).env_remove("RUSTUP_TOOLCHAIN");
         // Every workspace shares this folder, and both builds of the gate have one file name.
-        let _lock = files::lock(&source.join("build.lock"))?;
+        let _lock = files::lock(&target.with_extension("lock"))?;
         self.run(
             &format!("the gate for {}", variant.name),
             command,
@@ -126,12 +127,7 @@ impl<'a> Compiler<'a> {
         progress::status("Building", format_args!("the Rust code of {label}"));
         let cargo_home =
             cargo_config2::Config::load_with_cwd(root)?.cargo_home().unwrap_or(root).to_owned();
-        let folders = [
-            (&*cargo_home, "/cargo"),
-            (&cache_folder()?, "/cache"),
-            (root, "/src"),
-            (target, "/target"),
-        ];
+        let folders = [(&*cargo_home, "/cargo"), (&cache_folder()?, "/cache"), (target, "/target")];
         let cargo = cargo
             .args(["build", "--message-format=json-render-diagnostics", "--target-dir"])
             .arg(target)

@@ -7,6 +7,7 @@ mod images;
 mod init;
 mod inspect;
 mod lock;
+mod reproduce;
 mod simulate;
 mod smoke;
 
@@ -68,6 +69,8 @@ enum Command {
     Smoke(smoke::Args),
     /// Run a built image on a simulated GPU
     Simulate(simulate::Args),
+    /// Build twice, and name the first file that differs
+    Reproduce(reproduce::Args),
     /// List the GPU code in any image, and the GPUs that it runs on
     Inspect(inspect::Args),
     /// Write a first docker/images.yaml for this workspace
@@ -107,6 +110,9 @@ fn dispatch(global: &Global, command: Command) -> Result<u8> {
         }
         Command::Smoke(args) => {
             reporting(global, |project, report| smoke::run(project, &args, report))
+        }
+        Command::Reproduce(args) => {
+            reporting(global, |project, report| reproduce::run(project, &args, report))
         }
         Command::Check => reporting(global, check::run),
         Command::Lock(args) => reporting(global, |project, _| lock::run(project, &args)),

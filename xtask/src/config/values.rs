@@ -9,7 +9,7 @@ use archfit::driver::{Branch, CudaVersion};
 use serde::de::{self, Deserialize, Deserializer, Visitor};
 
 use super::schema::Base;
-use crate::toolchain;
+use crate::{oci, toolchain};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Text(pub String);
@@ -96,8 +96,7 @@ scalar!(Name, floats: false, |text| {
 });
 
 scalar!(Repository, floats: false, |text| {
-    let has_tag = text.contains('@') || text.rsplit('/').next().is_some_and(|last| last.contains(':'));
-    let is_valid = !has_tag && text.parse::<oci_client::Reference>().is_ok();
+let is_valid = oci::name::is_repository(text);
     let hint = "write it in lower case and without a tag, like ghcr.io/you/app";
     is_valid.then(|| Self(text.to_owned())).ok_or_else(|| invalid(text, "a repository", hint))
 });
@@ -239,7 +238,7 @@ pub(super) fn base<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<
 
     let base = deserializer.deserialize_any(ShortOrLong)?;
     match (&base.image, &base.dockerfile, &base.context) {
-        (Some(image), None, None) if image.parse::<oci_client::Reference>().is_err() => {
+        (Some(image), None, None) if !oci::name::is_reference(image) => {
             Err(de::Error::custom(invalid(image, "an image's name", "write it like ubuntu:24.04")))
         }
         (Some(_), None, None) | (None, Some(_), _) => Ok(Some(base)),

@@ -33,10 +33,7 @@ pub fn write(image: &Image, tags: &[String], out: impl Write) -> Result<()> {
         layers: image.manifest.layers.iter().map(|layer| name(&layer.digest)).collect(),
     }];
     let named = |tag: &String| {
-        // containerd wants the full name, with the default registry spelled out.
-        let full = tag
-            .parse::<oci_client::Reference>()
-            .map_or_else(|_| tag.clone(), |reference| reference.whole());
+        let full = super::name::qualified(tag);
         let annotations = [
             ("io.containerd.image.name".to_owned(), full),
             (spec::REF_NAME.to_owned(), tag.clone()),

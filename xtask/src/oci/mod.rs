@@ -5,6 +5,7 @@ mod digest;
 mod filesystem;
 mod layer;
 mod layout;
+pub mod name;
 pub mod spec;
 
 pub use digest::{DiffId, Digest, Hashing};

@@ -1,0 +1,136 @@
+//! Images on a base: one from a registry on loopback, and one from a Dockerfile.
+
+use std::fs;
+use std::net::{TcpListener, TcpStream};
+use std::path::Path;
+use std::process::{Child, Command, Stdio};
+use std::thread::sleep;
+use std::time::Duration;
+
+use crate::support::{Run, Workspace, docker, test_tool};
+
+struct Registry {
+    process: Child,
+    address: String,
+}
+
+impl Registry {
+    fn start() -> Self {
+        let address = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().to_string();
+        let mut crane = Command::new(test_tool("bin/crane"));
+        let process = crane
+            .args(["registry", "serve", "--address", &address])
+            .stderr(Stdio::null())
+            .spawn()
+            .unwrap();
+        let registry = Self { process, address };
+        assert!((0..300).any(|_| {
+            TcpStream::connect(&registry.address)
+                .inspect_err(|_| sleep(Duration::from_millis(50)))
+                .is_ok()
+        }));
+        registry
+    }
+}
+
+impl Drop for Registry {
+    fn drop(&mut self) {
+        let _ = self.process.kill();
+        let _ = self.process.wait();
+    }
+}
+
+/// A tiny distribution in `rootfs/`: this machine's shell and glibc, with a merged /usr.
+fn write_distribution(workspace: &Workspace, dockerfile_tail: &str) {
+    let linked = Run::of(Command::new("ldd").arg("/bin/sh")).stdout;
+    let linked: Vec<&Path> =
+        linked.split_whitespace().filter(|word| word.starts_with('/')).map(Path::new).collect();
+    let folder = linked.iter().find(|path| path.ends_with("libc.so.6")).unwrap().parent().unwrap();
+    let glibc =
+        ["libm.so.6", "libdl.so.2", "libpthread.so.0", "librt.so.1"].map(|name| folder.join(name));
+    let copy = |from: &Path, to: &str| {
+        fs::create_dir_all(workspace.path(to)).unwrap();
+        fs::copy(from, workspace.path(to).join(from.file_name().unwrap())).unwrap();
+    };
+    for library in glibc.iter().map(|path| &**path).chain(linked) {
+        copy(
+            library,
+            if library.ends_with("ld-linux-x86-64.so.2") {
+                "rootfs/usr/lib64"
+            } else {
+                "rootfs/usr/lib/x86_64-linux-gnu"
+            },
+        );
+    }
+    copy(Path::new("/bin/sh"), "rootfs/usr/bin");
+    for name in ["bin", "lib", "lib64"] {
+        std::os::unix::fs::symlink(
+            format!("usr/{name}"),
+            workspace.path(&format!("rootfs/{name}")),
+        )
+        .unwrap();
+    }
+    workspace.write("rootfs/etc/passwd", "root:x:0:0::/:/bin/sh\nweb:x:1001:1001::/:/bin/sh\n");
+    workspace.write(
+        "Dockerfile",
+        format!("FROM scratch\nCOPY rootfs /\nENV PATH=/bin GREETING=hello\n{dockerfile_tail}"),
+    );
+}
+
+const PROGRAM: &str =
+    "image:\n  command: [sh, /lib/app.sh]\n  files: [{ from: app.sh, to: /lib/app.sh }]";
+
+fn publish_and_run(workspace: &Workspace, registry: &Registry) {
+    let repository = format!("--repository={}/{}", registry.address, workspace.repository);
+    workspace.write("app.sh", "echo \"$GREETING from $ARCHFIT_BACKEND\"");
+    workspace.run(&["images", &repository]).succeeds();
+    workspace.run(&["publish", &repository]).succeeds();
+    let tag = format!("{}/{}:1.0.0-cuda", registry.address, workspace.repository);
+    Run::of(Command::new(test_tool("bin/crane")).args(["validate", "--remote", &tag])).succeeds();
+    assert_eq!(
+        docker(&["run", "--rm", "--pull=always", &tag]).succeeds().stdout,
+        "hello from cpu\n"
+    );
+    let report =
+        workspace.run(&["inspect", &format!("docker://{tag}"), "--json"]).succeeds().json();
+    assert_eq!(report["files"][0]["path"], "/usr/share/archfit/probe.fatbin");
+}
+
+#[test]
+#[ignore = "needs the toolchain and Docker: run `cargo xtask ci`"]
+fn a_base_from_a_registry_is_pinned_and_goes_through_to_publishing() {
+    let (registry, workspace) = (Registry::start(), Workspace::gate_only(PROGRAM));
+    let base = format!("{}/{}-base:1", registry.address, workspace.repository);
+    let push = |tail: &str| {
+        let _ = fs::remove_dir_all(workspace.path("rootfs"));
+        write_distribution(&workspace, tail);
+        docker(&["build", "--tag", &base, workspace.path("").to_str().unwrap()]).succeeds();
+        docker(&["push", &base]).succeeds();
+    };
+    push("");
+    workspace.edit("docker/images.yaml", "variants:", &format!("base: {base}\nvariants:"));
+    workspace.run(&["check"]).fails_with(&["it is for the base no image"]);
+    workspace.run(&["lock"]).succeeds();
+    push("ENV GREETING=moved");
+    publish_and_run(&workspace, &registry);
+}
+
+#[test]
+#[ignore = "needs the toolchain and Docker: run `cargo xtask ci`"]
+fn a_dockerfile_base_is_audited_for_what_it_brings_and_goes_through_to_publishing() {
+    let workspace = Workspace::gate_only(&format!("base: {{ dockerfile: Dockerfile }}\n{PROGRAM}"));
+    workspace.write("app.sh", "");
+    workspace.write(".dockerignore", "target");
+    write_distribution(&workspace, "ENV NVIDIA_REQUIRE_CUDA=cuda>=13.0\nUSER web");
+    workspace.run(&["images", "cuda"]).fails_with(&[
+        "NVIDIA_REQUIRE_CUDA: null",
+        "the base runs as web (UID 1001)",
+        "2 findings",
+    ]);
+    workspace.edit(
+        "docker/images.yaml",
+        "image:\n",
+        "image:\n  user: 1001\n  env: { NVIDIA_REQUIRE_CUDA: null }\n",
+    );
+    publish_and_run(&workspace, &Registry::start());
+}

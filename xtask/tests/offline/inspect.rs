@@ -1,0 +1,152 @@
+//! `inspect` on images that other tools could have made.
+
+use std::fs::{self, File};
+use std::io::Write;
+
+use archfit_xtask::oci::spec::{self, Descriptor, Index, Manifest, Platform};
+use archfit_xtask::oci::{Digest, Layout, archive};
+use serde_json::json;
+use tar::{EntryType, Header};
+
+use crate::support::{Workspace, repository_root};
+
+enum Member<'a> {
+    Fatbin(&'a str),
+    Empty(&'a str),
+    Symlink(&'a str, &'a str),
+    HardLink(&'a str, &'a str),
+}
+use Member::*;
+
+/// Writes names as they are, which the tar crate's own setters refuse to.
+fn tar(members: &[Member]) -> Vec<u8> {
+    let fatbin =
+        fs::read(repository_root().join("tests/data/fatbins/cuda12.6-eight-archs.fatbin")).unwrap();
+    let mut tar = tar::Builder::new(Vec::new());
+    for member in members {
+        let (kind, path, target, bytes) = match *member {
+            Fatbin(path) => (EntryType::Regular, path, "", &fatbin[..]),
+            Empty(path) => (EntryType::Regular, path, "", &[][..]),
+            Symlink(path, target) => (EntryType::Symlink, path, target, &[][..]),
+            HardLink(path, target) => (EntryType::Link, path, target, &[][..]),
+        };
+        let mut header = Header::new_old();
+        header.as_old_mut().name[..path.len()].copy_from_slice(path.as_bytes());
+        header.as_old_mut().linkname[..target.len()].copy_from_slice(target.as_bytes());
+        header.set_entry_type(kind);
+        header.set_mode(0o644);
+        header.set_size(bytes.len() as u64);
+        header.set_cksum();
+        tar.append(&header, bytes).unwrap();
+    }
+    tar.into_inner().unwrap()
+}
+
+/// The layers take turns at gzip, zstd and no compression, behind two indexes.
+fn write_image(workspace: &Workspace, layers: &[&[Member]]) -> Layout {
+    let layout = Layout::at(&workspace.path("layout"));
+    let tars: Vec<Vec<u8>> = layers.iter().map(|members| tar(members)).collect();
+    let blobs = tars.iter().enumerate().map(|(number, tar)| {
+        let mut gzip = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
+        gzip.write_all(tar).unwrap();
+        let forms = [gzip.finish().unwrap(), zstd::encode_all(&tar[..], 1).unwrap(), tar.clone()];
+        layout.write_blob(spec::LAYER_TAR, &forms[number % 3][..]).unwrap()
+    });
+    let diff_ids: Vec<Digest> = tars.iter().map(|tar| Digest::of(tar)).collect();
+    let config = json!({"os": "linux", "architecture": "amd64", "config": {"Env": null}, "rootfs": {"type": "layers", "diff_ids": diff_ids}});
+    let manifest =
+        Manifest::new(layout.write_json(spec::CONFIG, &config).unwrap(), blobs.collect());
+    let platform = Some(Platform { architecture: "arm64".to_owned(), os: "linux".to_owned() });
+    let other = Descriptor { platform, ..Descriptor::of(spec::MANIFEST, b"absent") };
+    let inner = Index::new(vec![other, layout.write_json(spec::MANIFEST, &manifest).unwrap()]);
+    layout.write_index(vec![layout.write_json(spec::INDEX, &inner).unwrap()]).unwrap();
+    layout
+}
+
+fn paths(workspace: &Workspace, image: &str) -> Vec<String> {
+    let report = workspace.run_without_engine(&["inspect", image, "--json"]).succeeds().json();
+    report["files"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|file| file["path"].as_str().unwrap().to_owned())
+        .collect()
+}
+
+#[test]
+fn it_sees_what_a_container_would_in_a_layout_and_in_an_archive() {
+    let workspace = Workspace::empty();
+    let layout = write_image(
+        &workspace,
+        &[
+            &[
+                Fatbin("gone"),
+                Fatbin("dir/gone"),
+                Fatbin("opaque/gone"),
+                Fatbin("replaced"),
+                Fatbin("./linked"),
+                Fatbin("dir2/kept"),
+            ],
+            &[
+                Fatbin("opaque/kept"),
+                Empty("opaque/.wh..wh..opq"),
+                Empty(".wh.gone"),
+                Empty(".wh.dir"),
+                HardLink("hard", "linked"),
+            ],
+            &[Empty("replaced"), Empty(".wh.linked"), Symlink("soft", "hard")],
+        ],
+    );
+    archive::write(
+        &layout.image().unwrap(),
+        &["any:tag".to_owned()],
+        File::create(workspace.path("image.tar")).unwrap(),
+    )
+    .unwrap();
+    for image in ["layout", "image.tar"] {
+        assert_eq!(paths(&workspace, image), ["/dir2/kept", "/hard", "/opaque/kept"]);
+    }
+    assert_eq!(workspace.run(&["inspect", "layout", "--gpu", "RTX 5090"]).code, 3);
+    assert_eq!(workspace.run(&["inspect", "layout", "--gpu", "8.6", "--driver", "550"]).code, 0);
+}
+
+#[test]
+fn a_hostile_layer_writes_nothing() {
+    let workspace = Workspace::empty();
+    workspace.write("outside/victim", "untouched");
+    let outside = workspace.path("outside").display().to_string();
+    let absolute = format!("{outside}/absolute");
+    write_image(
+        &workspace,
+        &[&[
+            Fatbin("../outside/climbed"),
+            Fatbin(&absolute),
+            Symlink("door", &outside),
+            Fatbin("door/victim"),
+            Empty("door/.wh.victim"),
+        ]],
+    );
+    assert!(paths(&workspace, "layout").contains(&"/outside/climbed".to_owned()));
+    assert_eq!(
+        (fs::read_dir(&outside).unwrap().count(), &*workspace.read("outside/victim")),
+        (1, "untouched")
+    );
+}
+
+#[test]
+fn what_is_not_an_intact_image_is_refused() {
+    let workspace = Workspace::empty();
+    let layout = write_image(&workspace, &[&[Empty("a")], &[Empty("b")], &[Fatbin("c")]]);
+    let blob = layout.blob_path(&layout.image().unwrap().manifest.layers[2].digest);
+    let mut bytes = fs::read(&blob).unwrap();
+    bytes[2000] ^= 1;
+    fs::write(&blob, bytes).unwrap();
+    workspace.run(&["inspect", "layout"]).fails_with(&["is damaged", "do not match its digest"]);
+    workspace.write("notes.txt", "not an archive");
+    workspace
+        .run(&["inspect", "notes.txt"])
+        .fails_with(&["not an image's archive", "archfit inspect"]);
+    workspace
+        .run_without_engine(&["inspect", "./mistyped"])
+        .fails_with(&["no OCI layout or archive"]);
+}

@@ -1,0 +1,7 @@
+//! What needs no toolchain, engine or network.
+
+mod config;
+mod inspect;
+mod locks;
+#[path = "../support/mod.rs"]
+mod support;
