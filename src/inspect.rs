@@ -1,9 +1,6 @@
 //! Answers "will this run on my GPU?" for a set of files, as text or JSON.
 
 use std::fmt::Write;
-use std::fs::File;
-use std::io;
-use std::path::Path;
 
 use serde::Serialize;
 
@@ -11,6 +8,7 @@ use crate::arch::{ArchList, Capability, join};
 use crate::cards::GENERATIONS;
 use crate::driver::Branch;
 use crate::gpu_code::{Coverage, GpuCode, Support};
+pub use crate::mapping::scan_file;
 
 /// The GPU code of several files. Files with none are left out.
 #[derive(Debug, Default)]
@@ -56,16 +54,6 @@ struct Row<'a> {
     /// The file that has no code for the GPU, or else the one that sets `min_driver`.
     limited_by: Option<&'a str>,
     files: Vec<Coverage>,
-}
-
-/// Maps the file, so that a library of gigabytes costs little time and no heap.
-pub fn scan_file(path: &Path) -> io::Result<GpuCode> {
-    let file = File::open(path)?;
-    #[allow(unsafe_code)]
-    // SAFETY: the bytes are only searched, with bounds checks. If another process shortens the
-    // file meanwhile, we die of SIGBUS, as every tool that maps files does.
-    let bytes = unsafe { memmap2::Mmap::map(&file) }?;
-    Ok(GpuCode::scan(&bytes))
 }
 
 impl Inspection {

@@ -30,6 +30,7 @@ pub mod inspect;
 pub mod pack;
 
 mod host;
+mod mapping;
 mod options;
 mod report;
 mod startup;

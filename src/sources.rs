@@ -49,6 +49,7 @@ pub const FILES: &[(&str, &str)] = embed! {
     "src/inspect.rs"
     "src/lib.rs"
     "src/main.rs"
+    "src/mapping.rs"
     "src/options.rs"
     "src/pack.rs"
     "src/probe.cu"

@@ -31,7 +31,7 @@ pub struct Coverage {
     pub native: usize,
     /// Containers with any runnable code.
     pub total: usize,
-    /// The oldest driver that loads every matching container, where the bytes say so.
+    /// The oldest driver that loads the code that the GPU needs, where the bytes say so.
     pub min_driver: Option<Branch>,
 }
 
@@ -50,7 +50,10 @@ impl GpuCode {
             matching if native > 0 || matching * 2 >= total => Support::Partial,
             _ => Support::Doubtful,
         };
-        let min_driver = chosen.iter().filter_map(|entry| entry.min_driver).max();
+        // A library that picks among its modules does not need its stray PTX ones.
+        let picks_native = support == Support::Partial && native > 0;
+        let needed = chosen.iter().filter(|entry| !picks_native || entry.kind == Kind::Sass);
+        let min_driver = needed.filter_map(|entry| entry.min_driver).max();
         Coverage { support, matching: chosen.len(), native, total, min_driver }
     }
 }

@@ -94,6 +94,14 @@ fn a_few_native_modules_are_support_and_a_few_stray_ptx_ones_are_not() {
     assert_eq!(support(PTX.repeat(2).as_bytes(), "120"), Support::Partial);
     assert_eq!(support(&sample_fatbin("cuda13.0-eight-archs"), "120"), Support::Partial);
     assert_eq!(support(PTX.as_bytes(), "37"), Support::None);
+
+    let floor = |bytes: &[u8]| {
+        GpuCode::scan(&[&old, PTX.as_bytes(), bytes].concat()).coverage(sm("80")).min_driver
+    };
+    assert_eq!(
+        (floor(b""), floor(PTX.replace("sm_80", "sm_90").as_bytes())),
+        (Some(Branch(555)), Some(Branch(525)))
+    );
 }
 
 #[test]

@@ -79,7 +79,8 @@ fn unresolved(subject: &Subject, path: &str, linkage: &Linkage, search: &[String
             None => findings.push(Finding::error(format!("{path} needs {soname}, which is not in the image"), ADD_IT)),
             Some(library) => {
                 let wanted = linkage.needed_versions.iter().filter(|(from, _)| from == soname).map(|(_, version)| &**version);
-                let lacking: Vec<&str> = wanted.filter(|version| !library.defined_versions.iter().any(|own| own == version)).collect();
+                let mut lacking: Vec<&str> = wanted.filter(|version| !library.defined_versions.iter().any(|own| own == version)).collect();
+                lacking.sort_unstable();
                 // The loader checks versions only against a library that has some.
                 if !lacking.is_empty() && !library.defined_versions.is_empty() {
                     findings.push(Finding::error(

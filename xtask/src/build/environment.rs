@@ -51,7 +51,7 @@ impl Environment {
         if let Some(own) = own {
             environment.add_prefix(own);
             if let Some(gpu) = &variant.gpu {
-                environment.add_toolkit(own, &toolchain.shared, &gpu.archs);
+                environment.add_toolkit(own, &toolchain.shared, &gpu.archs)?;
             }
         }
         for (name, value) in &variant.cargo.env {
@@ -134,12 +134,12 @@ impl Environment {
         self.programs.insert(0, prefix.0.join("bin"));
     }
 
-    fn add_toolkit(&mut self, toolkit: &Prefix, shared: &Prefix, archs: &ArchList) {
+    fn add_toolkit(&mut self, toolkit: &Prefix, shared: &Prefix, archs: &ArchList) -> Result<()> {
         let cmake = cmake_architectures(archs);
         let lowest = archs.sass.first().map(|target| target.capability.sm().to_string());
         for (names, value) in [
             (&["NVCC", "CUDACXX"][..], text(&toolkit.nvcc())),
-            (&["CUDA_HOME", "CUDA_PATH", "CUDA_ROOT"], text(&toolkit.cuda_home())),
+            (&["CUDA_HOME", "CUDA_PATH", "CUDA_ROOT"], text(&toolkit.cuda_home()?)),
             (&["NVCC_CCBIN", "CUDAHOSTCXX"], text(&shared.tool("g++"))),
             (&["CUDAARCHS", "CMAKE_CUDA_ARCHITECTURES"], cmake),
             (&["TORCH_CUDA_ARCH_LIST"], torch_arch_list(archs)),
@@ -148,8 +148,9 @@ impl Environment {
             names.iter().for_each(|name| self.set(name, value.clone()));
         }
         self.rustflags
-            .push(format!("-Clink-arg=-L{}", toolkit.cuda_home().join("lib/stubs").display()));
+            .push(format!("-Clink-arg=-L{}", toolkit.cuda_target().join("lib/stubs").display()));
         self.programs.insert(0, shared.plain_compiler_folder());
+        Ok(())
     }
 }
 

@@ -91,13 +91,15 @@ impl<'a> Compiler<'a> {
         let source = gate::unpack()?;
         let environment = Environment::shared(&toolchain.shared);
         let target =
-            cache_folder()?.join("gate/target").join(Digest::of_debug(&environment).short());
+            cache_folder()?.join("gate/target").join(Digest::of_debug(&toolchain.shared).short());
         let mut arguments =
             vec!["--release".to_owned(), format!("--target={}", PLATFORM.rust_target)];
         arguments.extend(variant.gpu.is_some().then(|| "--features=cuda".to_owned()));
         let shell = Shell::new()?;
         // The workspace may pin a Rust that is too old for the gate.
-        let command = cargo::command(&shell, &source).env_remove("RUSTUP_TOOLCHAIN");
+        let command = cargo::command(&shell, &source)
+            .env_remove("RUSTUP_TOOLCHAIN")
+            .env_remove("RUSTC_BOOTSTRAP");
         // Every workspace shares this folder, and both builds of the gate have one file name.
         let _lock = files::lock(&target.with_extension("lock"))?;
         self.run(

@@ -95,7 +95,9 @@ impl Ci<'_> {
         execute(self.cargo()?.args(["xtask", "check"]))?;
         execute(self.cargo()?.args(["clippy", "--package=archfit"]).args(lint))?;
         execute(self.cargo()?.args(["clippy", "--package=archfit", "--features=cuda"]).args(lint))?;
-        execute(self.cargo()?.args(["clippy", "--package=archfit-xtask"]).args(lint))?;
+        execute(
+            self.cargo()?.args(["clippy", "--package=archfit-xtask", "--test=large"]).args(lint),
+        )?;
         execute(self.cargo_with_toolchain()?.args(["clippy", "--features=opencv"]).args(lint))?;
         execute(self.cargo_with_toolchain()?.args(["clippy", "--all-features"]).args(lint))?;
         execute(self.cargo()?.args(["test", "--locked", "--package=archfit"]))?;

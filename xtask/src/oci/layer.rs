@@ -16,8 +16,8 @@ use super::spec::{self, Descriptor};
 use super::{DiffId, Hashing, Layout};
 use crate::files;
 
-/// Level 9 takes three times as long, for a few thousandths.
-const GZIP_LEVEL: u32 = 9;
+/// Level 9 is 4% smaller than level 6 and several times slower, so only small layers get it.
+const LARGEST_AT_BEST_LEVEL: u64 = 128 << 20;
 const GZIP_BLOCK: usize = 2 << 20;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -75,13 +75,29 @@ impl Tree {
         self
     }
 
+    fn size(&self) -> u64 {
+        let size = |node: &Node| match node {
+            Node::File { content: Content::Bytes(bytes), .. } => bytes.len() as u64,
+            Node::File { content: Content::File(path), .. } => {
+                path.metadata().map_or(0, |file| file.len())
+            }
+            Node::Folder { .. } | Node::Symlink(_) => 0,
+        };
+        self.0.values().map(size).sum()
+    }
+
     pub fn write(&self, layout: &Layout) -> Result<Layer> {
         let folder = layout.blob_folder();
         let blob = Hashing::new(files::temporary_in(&folder)?);
+        let level = if self.size() <= LARGEST_AT_BEST_LEVEL {
+            Compression::best()
+        } else {
+            Compression::default()
+        };
         // Its output does not depend on the number of threads.
         let gzip = ParCompressBuilder::<Gzip>::new()
             .buffer_size(GZIP_BLOCK)?
-            .compression_level(Compression::new(GZIP_LEVEL))
+            .compression_level(level)
             .from_writer(blob);
         let mut tar = tar::Builder::new(BufWriter::with_capacity(1 << 18, Hashing::new(gzip)));
         for (path, node) in &self.0 {

@@ -84,7 +84,7 @@ impl Prefix {
                     conda::MIRROR_VARIABLE
                 )
             })?;
-            prefix.add_conveniences()
+            prefix.add_compiler_aids()
         })?;
         Ok(prefix)
     }
@@ -98,9 +98,28 @@ impl Prefix {
         self.0.join("bin/nvcc")
     }
 
-    /// Laid out as NVIDIA's installer does it, with bin, include and lib.
-    pub fn cuda_home(&self) -> PathBuf {
+    /// The toolkit's headers and libraries.
+    pub fn cuda_target(&self) -> PathBuf {
         self.0.join("targets").join(PLATFORM.cuda_target)
+    }
+
+    /// The toolkit as NVIDIA's installer lays it out, which is what build scripts expect.
+    pub fn cuda_home(&self) -> Result<PathBuf> {
+        let home = self.0.join("archfit-cuda");
+        files::fill_once(&home, || {
+            let target = self.cuda_target();
+            for (name, folder) in [
+                ("include", target.join("include")),
+                ("lib", target.join("lib")),
+                ("lib64", target.join("lib")),
+            ] {
+                symlink(folder, home.join(name))?;
+            }
+            ["bin", "nvvm", "targets"]
+                .iter()
+                .try_for_each(|name| Ok(symlink(self.0.join(name), home.join(name))?))
+        })?;
+        Ok(home)
     }
 
     pub fn glibc_folder(&self) -> PathBuf {
@@ -108,7 +127,7 @@ impl Prefix {
     }
 
     pub fn library_folders(&self) -> [PathBuf; 2] {
-        [self.0.join("lib"), self.cuda_home().join("lib")]
+        [self.0.join("lib"), self.cuda_target().join("lib")]
     }
 
     /// The gcc argument that keeps this prefix out of a binary's RPATH.
@@ -151,10 +170,7 @@ impl Prefix {
         path.starts_with(&self.0)
     }
 
-    fn add_conveniences(&self) -> Result<()> {
-        if self.nvcc().exists() {
-            symlink("lib", self.cuda_home().join("lib64"))?;
-        }
+    fn add_compiler_aids(&self) -> Result<()> {
         if !self.tool("gcc").exists() {
             return Ok(());
         }

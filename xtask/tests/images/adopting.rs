@@ -133,6 +133,7 @@ fn every_image_setting_reaches_the_engine() {
            healthcheck: { command: [archfit, smoke], interval: 30s }\n  ca-certificates: true\n  files: [{ from: conf, to: /opt/conf }]\n  max-size: 6 MB",
     );
     workspace.write("conf/a b", "text");
+    workspace.run(&["lock"]).succeeds();
     workspace.run(&["images", "cpu"]).succeeds();
     let tag = format!("{}:latest", workspace.repository);
     assert_eq!(docker(&["run", "--rm", &tag]).stdout, format!("{tag}-cuda-legacy\n"));
