@@ -51,6 +51,7 @@ struct HelperAnswer {
 }
 
 pub(super) fn find(registry: &str, repository: &str) -> Result<Option<Login>> {
+    let registry = scope_of(registry);
     for path in auth_files().iter().filter(|path| path.is_file()) {
         let login = find_in(path, registry, repository).with_context(|| {
             format!("cannot get the login for {registry} from {}", path.display())

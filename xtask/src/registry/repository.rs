@@ -10,13 +10,14 @@ use anyhow::{Context, Result, ensure};
 use bytes::Bytes;
 use futures_util::{StreamExt, stream};
 use oci_client::Reference;
+use oci_client::errors::OciDistributionError::RegistryNoLocationError;
 use serde_json::Value;
 
 use super::failure::{Failure, Kind};
 use super::session::{Access, Moved, Session};
 use crate::files;
 use crate::oci::spec::{self, Descriptor};
-use crate::oci::{Digest, Hashing, Layout};
+use crate::oci::{self, Digest, Hashing, Layout};
 
 const MANIFEST_TYPES: [&str; 4] =
     [spec::INDEX, spec::MANIFEST, spec::DOCKER_INDEX, spec::DOCKER_MANIFEST];
@@ -36,9 +37,12 @@ pub struct Document {
 impl Repository {
     /// Finds the credentials. Nothing is sent yet.
     pub fn open(name: &str, access: Access) -> Result<Self> {
-        let reference: Reference = name.parse().with_context(|| {
+        let qualified = oci::name::qualified(name);
+        let parts = qualified.split_once('/').filter(|_| oci::name::is_repository(name));
+        let (registry, path) = parts.with_context(|| {
             format!("`{name}` is not an image name\nhint: write [HOST/]PATH in lower case")
         })?;
+        let reference = Reference::with_tag(registry.into(), path.into(), "latest".into());
         Ok(Self { name: name.to_owned(), session: Session::new(reference, access)? })
     }
 
@@ -92,8 +96,13 @@ impl Repository {
         self.session.run(&format!("push blob {digest} to {}", self.name), async |moved| {
             let file = File::open(path).map_err(Failure::local)?;
             let body = stream::iter(chunks(file, moved).map(|chunk| Ok(chunk?)));
-            client.push_blob_stream(reference, body, &digest, Some(blob.size)).await?;
-            Ok(())
+            match client.push_blob_stream(reference, body, &digest, Some(blob.size)).await {
+                // Some registries, crane's among them, end a good upload without that header.
+                Err(RegistryNoLocationError) if client.blob_exists(reference, &digest).await? => {
+                    Ok(())
+                }
+                outcome => Ok(outcome.map(drop)?),
+            }
         })
     }
 
@@ -138,9 +147,15 @@ impl Repository {
 
     fn reference(&self, tag_or_digest: &str) -> Reference {
         let own = &self.session.reference;
-        let with =
-            if is_digest(tag_or_digest) { Reference::with_digest } else { Reference::with_tag };
-        with(own.registry().to_owned(), own.repository().to_owned(), tag_or_digest.to_owned())
+        let (registry, repository) = (own.registry().to_owned(), own.repository().to_owned());
+        let tag = tag_or_digest.to_owned();
+        if is_digest(tag_or_digest) {
+            // Where a pushed manifest gets no Location, oci-client panics unless the URL ends in
+            // the reference's tag. The tag itself is never sent.
+            Reference::with_tag_and_digest(registry, repository, tag.clone(), tag)
+        } else {
+            Reference::with_tag(registry, repository, tag)
+        }
     }
 
     fn full_name(&self, tag_or_digest: &str) -> String {

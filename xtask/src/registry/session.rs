@@ -168,7 +168,8 @@ fn client_for(registry: &str) -> Result<Client> {
 }
 
 fn is_loopback(registry: &str) -> bool {
-    let host = registry.rsplit_once(':').map_or(registry, |(host, _port)| host);
+    let host = registry.rsplit_once(':').filter(|(_, port)| !port.ends_with(']'));
+    let host = host.map_or(registry, |(host, _port)| host).trim_matches(['[', ']']);
     host == "localhost" || host.parse::<IpAddr>().is_ok_and(|address| address.is_loopback())
 }
 
@@ -199,7 +200,9 @@ mod tests {
 
     #[test]
     fn only_loopback_goes_without_tls() {
-        for registry in ["localhost", "localhost:5000", "127.0.0.1:5000", "127.8.0.1"] {
+        for registry in
+            ["localhost", "localhost:5000", "127.0.0.1:5000", "127.8.0.1", "[::1]", "[::1]:80"]
+        {
             assert!(is_loopback(registry), "{registry}");
         }
         for registry in ["example.org", "localhost.example.org", "127.0.0.1.example.org:5000"] {
