@@ -29,6 +29,9 @@ image:
 
 may-differ: ["cuda-*"]
 
+# These bind to the locked CUDA and OpenCV, so they move with the locks and not with Dependabot.
+toolchain-crates: [cudarc, opencv]
+
 variants: # in order of preference
   cuda:
     cargo: { features: [cuda] }

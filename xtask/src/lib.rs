@@ -19,6 +19,8 @@ pub mod lock;
 pub mod oci;
 #[doc(hidden)]
 pub mod record;
+#[doc(hidden)]
+pub mod yaml;
 
 mod audit;
 mod build;
@@ -28,6 +30,7 @@ mod components;
 mod contents;
 mod coverage;
 mod cuda_names;
+mod dependabot;
 mod elf;
 mod engine;
 mod files;
@@ -38,11 +41,11 @@ mod platform;
 mod progress;
 mod project;
 mod registry;
+mod release;
 mod smoke;
 mod summary;
 mod targets;
 mod toolchain;
-mod yaml;
 
 pub use commands::run;
 

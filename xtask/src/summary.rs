@@ -11,6 +11,7 @@ use crate::finding::Finding;
 use crate::oci::Digest;
 use crate::project::Project;
 use crate::record::{Built, Evidence};
+use crate::release::Outline;
 use crate::{conventions, coverage};
 
 #[derive(Serialize)]
@@ -43,6 +44,8 @@ pub struct Outcome<'a> {
     pub findings: &'a [Finding],
     #[serde(flatten)]
     pub summary: Option<&'a Summary>,
+    #[serde(flatten)]
+    pub release: Option<&'a Outline>,
 }
 
 impl Summary {

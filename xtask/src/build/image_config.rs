@@ -42,7 +42,7 @@ pub(super) fn write<'a>(
         cmd: (!cmd.is_empty()).then_some(cmd),
         volumes: with(&inherited.volumes, &image.volumes),
         working_dir: Some(image.workdir.clone()),
-        labels: labels(project, variant, catalog, checkout, &inherited)?,
+        labels: labels(project, variant, catalog, checkout, base)?,
         stop_signal: image.stop_signal.clone().or(inherited.stop_signal),
         healthcheck: image.healthcheck.as_ref().map(healthcheck).or(inherited.healthcheck),
     };
@@ -118,8 +118,11 @@ fn labels(
     variant: &Variant,
     catalog: &Catalog,
     checkout: &Checkout,
-    base: &RunConfig,
+    base: Option<&Image>,
 ) -> Result<Annotations> {
+    let base_name = variant.base.as_ref().and_then(|base| base.image.clone());
+    let base_digest = base.filter(|_| base_name.is_some()).map(|base| base.digest().to_string());
+    let base = base.map(|base| base.config.config.clone()).unwrap_or_default();
     let package = project.main_package()?;
     let repository = &catalog.repository;
     let standard = [
@@ -130,7 +133,8 @@ fn labels(
         ("description", package.and_then(|package| package.description.clone())),
         ("licenses", package.and_then(|package| package.license.clone())),
         ("source", package.and_then(|package| package.repository.clone())),
-        ("base.name", variant.base.as_ref().and_then(|base| base.image.clone())),
+        ("base.name", base_name),
+        ("base.digest", base_digest),
     ];
     let mut labels = base.labels.clone();
     labels.retain(|name, _| !name.starts_with(STANDARD_LABEL) && !name.starts_with("dev.archfit."));

@@ -93,6 +93,7 @@ impl Ci<'_> {
         let test = ["--locked", "--", "--include-ignored"];
         execute(self.cargo()?.args(["fmt", "--all", "--check"]))?;
         execute(self.cargo()?.args(["xtask", "check"]))?;
+        self.lint_workflows()?;
         execute(self.cargo()?.args(["clippy", "--package=archfit"]).args(lint))?;
         execute(self.cargo()?.args(["clippy", "--package=archfit", "--features=cuda"]).args(lint))?;
         execute(
@@ -104,6 +105,14 @@ impl Ci<'_> {
         execute(self.cargo()?.args(["xtask", "images"]))?;
         execute(self.cargo_with_toolchain()?.args(["test", "--all-features"]).args(test))?;
         execute(self.cargo()?.args(["test", "--package=archfit-xtask"]).args(test))
+    }
+
+    fn lint_workflows(&self) -> Result<()> {
+        let tool = |name: &str| self.tools.0.join("bin").join(name);
+        self.shell.change_dir(&self.project.root);
+        let linter = |name: &str| self.shell.cmd(tool(name)).quiet();
+        execute(linter("actionlint").arg("-shellcheck").arg(tool("shellcheck")))?;
+        execute(linter("zizmor").args(["--offline", "--quiet", "--strict-collection", ".github"]))
     }
 
     /// With the variables through which the tests find their tools.

@@ -7,6 +7,8 @@ mod images;
 mod init;
 mod inspect;
 mod lock;
+mod matrix;
+mod publish;
 mod reproduce;
 mod simulate;
 mod smoke;
@@ -24,6 +26,7 @@ use crate::config::{self, Variant};
 use crate::finding::{Failed, Finding};
 use crate::project::Project;
 use crate::record::Built;
+use crate::release::Outline;
 use crate::summary::{Outcome, Summary};
 use crate::{generated, progress};
 
@@ -67,6 +70,10 @@ enum Command {
     Audit(audit::Args),
     /// Load and smoke-test images that are already built
     Smoke(smoke::Args),
+    /// Push every variant that passed the audit and the smoke test, with its attestations
+    Publish(publish::Args),
+    /// Print the variants as JSON, for a CI matrix
+    Matrix,
     /// Run a built image on a simulated GPU
     Simulate(simulate::Args),
     /// Build twice, and name the first file that differs
@@ -83,6 +90,7 @@ enum Command {
 #[derive(Default)]
 struct Report {
     summary: Option<Summary>,
+    release: Option<Outline>,
     warnings: Vec<Finding>,
 }
 
@@ -114,6 +122,10 @@ fn dispatch(global: &Global, command: Command) -> Result<u8> {
         Command::Reproduce(args) => {
             reporting(global, |project, report| reproduce::run(project, &args, report))
         }
+        Command::Publish(args) => {
+            reporting(global, |project, report| publish::run(project, &args, report))
+        }
+        Command::Matrix => matrix::run(&global.project()?).map(|()| 0),
         Command::Check => reporting(global, check::run),
         Command::Lock(args) => reporting(global, |project, _| lock::run(project, &args)),
         Command::Generate => reporting(global, |project, _| generated::write(project)),
@@ -152,9 +164,12 @@ fn reporting(
             error,
             findings,
             summary,
+            release: report.release.as_ref(),
         })?)?;
     } else if let Some(summary) = &report.summary {
         print(summary.to_text())?;
+    } else if let Some(release) = &report.release {
+        print(release.to_text())?;
     }
     result.map(|()| 0)
 }

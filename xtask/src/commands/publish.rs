@@ -1,0 +1,97 @@
+use std::fs::OpenOptions;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+
+use super::Report;
+use crate::finding::{self, Finding};
+use crate::oci::Layout;
+use crate::project::Project;
+use crate::registry::{Access, Repository};
+use crate::release::{self, Outline, Overrides, Plan, Release};
+use crate::{files, progress};
+
+#[derive(clap::Args)]
+pub(super) struct Args {
+    /// Make every check and show the plan, but write nothing to the registry
+    #[arg(long)]
+    dry_run: bool,
+
+    #[command(flatten)]
+    overrides: Overrides,
+
+    /// Fail unless this git tag, such as v1.2.0, names the images' version
+    #[arg(long, value_name = "TAG")]
+    git_tag: Option<String>,
+
+    /// Write the catalog, the packs and the list of digests to sign into this folder
+    #[arg(long, value_name = "FOLDER")]
+    assets: Option<PathBuf>,
+
+    /// Append the coverage table, the digests and the findings to this Markdown file
+    #[arg(long, value_name = "FILE")]
+    summary: Option<PathBuf>,
+}
+
+pub(super) fn run(project: &Project, args: &Args, report: &mut Report) -> Result<()> {
+    if let Some(tag) = &args.git_tag {
+        let version = project.version()?;
+        ensure!(
+            tag.strip_prefix('v').unwrap_or(tag) == version,
+            "the git tag is {tag}, but the version is {version}\n\
+             hint: tag this commit v{version}, or change the version"
+        );
+    }
+    let _exclusive = project.exclusive()?;
+    let registry = open_registry(project, args, report)?;
+    let staging = project.work_folder()?.join("release");
+    files::remove_folder(&staging)?;
+    progress::status("Checking", "the images and their records");
+    let release = Release::prepare(project, Layout::at(&staging), &mut report.warnings)?;
+    // Before the push, so that a bad pack cannot leave a release without its files.
+    if let Some(folder) = &args.assets {
+        release::assets::write(project, &release, folder)?;
+    }
+
+    let plan = Plan::new(&release, registry.as_ref(), args.overrides)?;
+    let findings = [&report.warnings[..], &plan.findings].concat();
+    let outline = report.release.insert(Outline::new(&release, &plan));
+    let gate = "nothing was pushed: the comparison with the registry";
+    let result = finding::conclude(gate, plan.findings.clone()).and_then(|warnings| {
+        report.warnings.extend(warnings);
+        if let Some(registry) = registry.filter(|_| !args.dry_run) {
+            release::push(&release, &plan, &registry)?;
+            outline.published = true;
+        }
+        Ok(())
+    });
+    let summary = args.summary.as_ref();
+    result.and(summary.map_or(Ok(()), |path| append(path, &outline.to_markdown(&findings))))
+}
+
+/// `None` for a dry run of a name such as `app`, which only a local engine can have.
+fn open_registry(
+    project: &Project,
+    args: &Args,
+    report: &mut Report,
+) -> Result<Option<Repository>> {
+    let name = &project.config.repository;
+    if name.contains('/') {
+        let access = if args.dry_run { Access::Pull } else { Access::Push };
+        return Repository::open(name, access).map(Some);
+    }
+    let problem = format!("the repository `{name}` names no registry");
+    let hint = "give `images` and `publish` the same --repository HOST/PATH";
+    ensure!(args.dry_run, "{problem}\nhint: {hint}");
+    let warning = Finding::warning(format!("{problem}, so nothing was compared"), hint);
+    progress::line(&warning);
+    report.warnings.push(warning);
+    Ok(None)
+}
+
+fn append(path: &Path, text: &str) -> Result<()> {
+    let file = OpenOptions::new().create(true).append(true).open(path);
+    file.and_then(|mut file| file.write_all(text.as_bytes()))
+        .with_context(|| files::cannot_write(path))
+}

@@ -1,0 +1,64 @@
+//! The files that go with a release: the catalog and the packs for bare metal, and what to sign.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+use archfit::pack::{CATALOG_FILE, DEFAULT_FOLDER};
+use flate2::Compression;
+use flate2::write::GzEncoder;
+
+use super::candidate::Candidate;
+use super::{Member, Release};
+use crate::files;
+use crate::oci::Digest;
+use crate::project::Project;
+
+const REFERENCES_FILE: &str = "images.txt";
+const CHECKSUMS_FILE: &str = "SHA256SUMS";
+
+/// Other files in `folder` are left alone.
+pub fn write(project: &Project, release: &Release, folder: &Path) -> Result<()> {
+    let catalog = &release.catalog;
+    let mut assets = BTreeMap::new();
+    let mut references = String::new();
+    for Member { candidate, attested } in &release.members {
+        let variant = &candidate.variant.name;
+        let name = format!("pack-{}-{variant}", catalog.version);
+        let archive = archive_pack(candidate, &project.pack_folder(variant)?, &name);
+        let archive = archive.with_context(|| {
+            let tool = crate::command_name();
+            format!("cannot archive the pack of {variant}\nhint: run `{tool} images {variant}`")
+        })?;
+        assets.insert(format!("{name}.tar.gz"), archive);
+        references += &format!("{}@{}\n", catalog.repository, attested.index.digest);
+    }
+    assets.insert(REFERENCES_FILE.to_owned(), references.into_bytes());
+    assets.insert(CATALOG_FILE.to_owned(), (serde_json::to_string_pretty(catalog)? + "\n").into());
+
+    let sums = assets.iter().map(|(name, bytes)| format!("{}  {name}\n", Digest::of(bytes).hex()));
+    assets.insert(CHECKSUMS_FILE.to_owned(), sums.collect::<String>().into_bytes());
+    assets.iter().try_for_each(|(name, bytes)| files::write(&folder.join(name), bytes))
+}
+
+/// The image says which files the pack has and what they hold, so only tested bytes go out.
+fn archive_pack(candidate: &Candidate, pack: &Path, top_folder: &str) -> Result<Vec<u8>> {
+    let mut archive = tar::Builder::new(GzEncoder::new(Vec::new(), Compression::default()));
+    for name in candidate.catalog.kernels.keys().map(String::as_str).chain([CATALOG_FILE]) {
+        let path = pack.join(name);
+        let bytes = files::read(&path)?;
+        let tested = candidate.contents.file(&format!("{DEFAULT_FOLDER}/{name}"));
+        ensure!(
+            tested.is_some_and(|file| file.digest == Digest::of(&bytes)),
+            "{} differs from the file in the tested image",
+            path.display()
+        );
+        let mut header = tar::Header::new_gnu();
+        header.set_size(bytes.len() as u64);
+        header.set_mode(0o644);
+        header.set_uid(0);
+        header.set_gid(0);
+        archive.append_data(&mut header, format!("{top_folder}/{name}"), &bytes[..])?;
+    }
+    Ok(archive.into_inner()?.finish()?)
+}

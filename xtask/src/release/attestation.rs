@@ -1,0 +1,97 @@
+//! Wraps an image and its attestations in an index, as BuildKit does.
+//!
+//! Nothing here depends on the clock or the machine. A second run arrives at the same digests, and
+//! so can finish a first one that was cut off.
+
+use anyhow::Result;
+use serde_json::{Value, json};
+
+use super::candidate::Candidate;
+use super::{bare_tag, provenance, sbom};
+use crate::oci::Layout;
+use crate::oci::spec::{self, Descriptor, Index, Manifest, Platform};
+
+const STATEMENT: &str = "application/vnd.in-toto+json";
+const ARTIFACT_TYPE: &str = "application/vnd.docker.attestation.manifest.v1+json";
+/// Copied from the labels to the index, which is where registries look for them.
+const INDEX_ANNOTATIONS: [&str; 5] = ["description", "licenses", "revision", "source", "version"];
+
+/// What was written to the staging layout for one image.
+pub(super) struct Attested {
+    /// What the tags point at.
+    pub index: Descriptor,
+    pub manifest: Descriptor,
+    pub blobs: Vec<Descriptor>,
+}
+
+pub(super) fn attest(candidate: &Candidate, staging: &Layout) -> Result<Attested> {
+    let image = &candidate.image;
+    let subject = Descriptor::new(spec::MANIFEST, image.digest().clone(), image.descriptor.size);
+    let statements = vec![
+        write_statement(candidate, sbom::PREDICATE_TYPE, sbom::document(candidate), staging)?,
+        write_statement(
+            candidate,
+            provenance::PREDICATE_TYPE,
+            provenance::predicate(candidate),
+            staging,
+        )?,
+    ];
+    // No engine picks this platform, so none tries to run the attestations.
+    let platform = Platform { architecture: "unknown".into(), os: "unknown".into() };
+    // Newer BuildKit writes an empty config here, which makes `crane validate` reject the index.
+    let diff_ids: Vec<_> = statements.iter().map(|statement| &statement.digest).collect();
+    let config = json!({
+        "architecture": platform.architecture,
+        "os": platform.os,
+        "config": {},
+        "rootfs": { "type": "layers", "diff_ids": diff_ids },
+    });
+    let attestations = Manifest {
+        artifact_type: Some(ARTIFACT_TYPE.to_owned()),
+        subject: Some(subject.clone()),
+        ..Manifest::new(staging.write_json(spec::CONFIG, &config)?, statements)
+    };
+
+    let mut manifest = staging.write_json(spec::MANIFEST, &attestations)?;
+    manifest.platform = Some(platform);
+    manifest.annotations.extend([
+        ("vnd.docker.reference.type".to_owned(), "attestation-manifest".to_owned()),
+        ("vnd.docker.reference.digest".to_owned(), image.digest().to_string()),
+    ]);
+    let runnable = Descriptor { platform: Some(image.config.platform.clone()), ..subject };
+    let mut index = Index::new(vec![runnable, manifest.clone()]);
+    index.annotations.extend(INDEX_ANNOTATIONS.iter().filter_map(|name| {
+        Some((
+            format!("org.opencontainers.image.{name}"),
+            candidate.standard_label(name)?.to_owned(),
+        ))
+    }));
+    Ok(Attested {
+        index: staging.write_json(spec::INDEX, &index)?,
+        manifest,
+        blobs: attestations.layers.into_iter().chain([attestations.config]).collect(),
+    })
+}
+
+fn write_statement(
+    candidate: &Candidate,
+    predicate_type: &str,
+    predicate: Value,
+    staging: &Layout,
+) -> Result<Descriptor> {
+    let Platform { os, architecture } = &candidate.image.config.platform;
+    let name = format!(
+        "pkg:docker/{}@{}?platform={os}%2F{architecture}",
+        candidate.catalog.repository.replace(':', "%3A"),
+        bare_tag(candidate.version_tag())
+    );
+    let statement = json!({
+        "_type": "https://in-toto.io/Statement/v1",
+        "subject": [{ "name": name, "digest": { "sha256": candidate.image.digest().hex() } }],
+        "predicateType": predicate_type,
+        "predicate": predicate,
+    });
+    let mut layer = staging.write_json(STATEMENT, &statement)?;
+    layer.annotations.insert("in-toto.io/predicate-type".to_owned(), predicate_type.to_owned());
+    Ok(layer)
+}

@@ -1,0 +1,109 @@
+//! A plan, or what came of it, as text, Markdown or JSON.
+
+use serde::Serialize;
+
+use super::plan::{Action, Plan, TagStep};
+use super::{Member, Release};
+use crate::config::ByteSize;
+use crate::coverage;
+use crate::finding::Finding;
+use crate::oci::Digest;
+use crate::record::Evidence;
+
+#[derive(Serialize)]
+pub struct Outline {
+    repository: String,
+    version: String,
+    /// True only once everything is pushed and read back.
+    pub published: bool,
+    images: Vec<ImageOutline>,
+    /// In the order of writing.
+    tags: Vec<TagStep>,
+    blobs: Blobs,
+    #[serde(skip)]
+    coverage: String,
+}
+
+#[derive(Serialize)]
+struct ImageOutline {
+    variant: String,
+    /// Of the manifest that was tested.
+    digest: Digest,
+    /// Of the index that the tags point at.
+    index: Digest,
+    #[serde(flatten)]
+    evidence: Evidence,
+}
+
+#[derive(Serialize)]
+struct Blobs {
+    present: usize,
+    missing: usize,
+    missing_bytes: u64,
+}
+
+impl Outline {
+    pub fn new(release: &Release, plan: &Plan) -> Self {
+        let image = |Member { candidate, attested }: &Member| ImageOutline {
+            variant: candidate.variant.name.clone(),
+            digest: candidate.image.digest().clone(),
+            index: attested.index.digest.clone(),
+            evidence: candidate.smoke.clone(),
+        };
+        let (present, missing): (Vec<_>, Vec<_>) =
+            plan.blobs.iter().partition(|blob| blob.is_present);
+        Self {
+            repository: release.catalog.repository.clone(),
+            version: release.catalog.version.clone(),
+            published: false,
+            images: release.members.iter().map(image).collect(),
+            tags: plan.tags.clone(),
+            blobs: Blobs {
+                present: present.len(),
+                missing: missing.len(),
+                missing_bytes: missing.iter().map(|blob| blob.descriptor.size).sum(),
+            },
+            coverage: coverage::markdown(&release.catalog),
+        }
+    }
+
+    pub fn to_text(&self) -> String {
+        let mut text = format!("{}\n\n", self.title());
+        for ImageOutline { variant, digest, index, evidence } in &self.images {
+            text += &format!(
+                "{variant}\n  image     {digest}\n  index     {index}\n  evidence  {evidence}\n\n"
+            );
+        }
+        let Blobs { present, missing, missing_bytes } = self.blobs;
+        let size = ByteSize(missing_bytes);
+        text += &format!("upload  {missing} blobs, {size}; the registry had {present} more");
+        for step in &self.tags {
+            let verb = match step.action {
+                Action::Create => "create",
+                Action::Move => "move",
+                Action::Keep => "keep",
+                Action::Leave => "leave",
+            };
+            text += &format!("\n{verb:<8}{}", step.tag);
+        }
+        text
+    }
+
+    pub fn to_markdown(&self, findings: &[Finding]) -> String {
+        let mut text = format!("## {}\n\n{}\n", self.title(), self.coverage);
+        text += "| Variant | Index | Smoke test |\n| --- | --- | --- |\n";
+        for ImageOutline { variant, index, evidence, .. } in &self.images {
+            text += &format!("| {variant} | `{index}` | {evidence} |\n");
+        }
+        for finding in findings {
+            text += &format!("\n- {}", finding.to_string().replace('\n', "  \n"));
+        }
+        text + "\n"
+    }
+
+    fn title(&self) -> String {
+        let state =
+            if self.published { "published and verified" } else { "the plan, not published" };
+        format!("{} {}: {state}", self.repository, self.version)
+    }
+}

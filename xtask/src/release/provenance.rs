@@ -1,0 +1,82 @@
+//! SLSA v1 provenance, from the image and its record alone. It never reads the environment.
+
+use serde_json::{Value, json};
+
+use super::candidate::Candidate;
+use crate::config;
+use crate::oci::Digest;
+
+pub(super) const PREDICATE_TYPE: &str = "https://slsa.dev/provenance/v1";
+/// docs/releasing.md says what the parameters of this type mean.
+const BUILD_TYPE: &str = "urn:archfit:build-type:images:v1";
+
+pub(super) fn predicate(candidate: &Candidate) -> Value {
+    let Candidate { catalog, source, variant, .. } = candidate;
+    json!({
+        "buildDefinition": {
+            "buildType": BUILD_TYPE,
+            "externalParameters": {
+                "config": config::PATH,
+                "repository": catalog.repository,
+                "version": catalog.version,
+                "variant": variant.name,
+                "source": { "commit": source.commit, "dirty": source.dirty },
+            },
+            "internalParameters": {
+                "gpu": variant.gpu,
+                "gates": { "audit": candidate.audit, "smoke": candidate.smoke },
+            },
+            "resolvedDependencies": dependencies(candidate),
+        },
+        "runDetails": {
+            "builder": {
+                "id": format!("pkg:cargo/{}@{}", env!("CARGO_PKG_NAME"), catalog.archfit),
+                "version": { "archfit": catalog.archfit, "rustc": source.rustc },
+            },
+        },
+    })
+}
+
+fn dependencies(candidate: &Candidate) -> Vec<Value> {
+    let source = &candidate.source;
+    let commit = source.commit.iter().map(|commit| {
+        let mut resource = json!({ "name": "source", "digest": { "gitCommit": commit } });
+        if let Some(url) = candidate.standard_label("source") {
+            resource["uri"] = format!("git+{}", without_login(url)).into();
+        }
+        resource
+    });
+    let inputs = source.inputs.iter().map(|(path, digest)| resource(path, digest));
+    let base_digest = candidate.standard_label("base.digest").and_then(|text| text.parse().ok());
+    let base = base_digest.map(|digest| resource("base", &digest));
+    // A base from a Dockerfile has no name or digest, so its layers are what identifies it.
+    let base_layers = candidate.base_layers().map(|layer| resource("base layer", &layer.digest));
+    let base = base.into_iter().chain(base_layers).map(|mut resource| {
+        if let Some(name) = candidate.standard_label("base.name") {
+            resource["uri"] = format!("docker://{name}").into();
+        }
+        resource
+    });
+    commit.chain(inputs).chain(base).collect()
+}
+
+fn resource(name: &str, digest: &Digest) -> Value {
+    json!({ "name": name, "digest": { "sha256": digest.hex() } })
+}
+
+fn without_login(url: &str) -> String {
+    let Some((scheme, rest)) = url.split_once("://") else { return url.to_owned() };
+    let authority = rest.split('/').next().unwrap_or(rest);
+    format!("{scheme}://{}", &rest[authority.rfind('@').map_or(0, |at| at + 1)..])
+}
+
+#[cfg(test)]
+mod tests {
+    use super::without_login;
+
+    #[test]
+    fn a_source_url_loses_its_login() {
+        assert_eq!(without_login("https://me:secret@example.org/a@b"), "https://example.org/a@b");
+        assert_eq!(without_login("https://example.org/a@b"), "https://example.org/a@b");
+    }
+}

@@ -1,0 +1,84 @@
+//! Carries out a plan. Each step can be repeated, and no tag moves before all content is verified.
+
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use anyhow::{Context, Result, ensure};
+use rayon::prelude::*;
+
+use super::plan::{Action, Blob, Plan};
+use super::{Member, Release, bare_tag};
+use crate::config::ByteSize;
+use crate::oci::Layout;
+use crate::oci::spec::Descriptor;
+use crate::progress;
+use crate::registry::{Document, Repository};
+
+pub fn push(release: &Release, plan: &Plan, registry: &Repository) -> Result<()> {
+    let resume = "hint: the same command, run again, carries on from here";
+    push_by_digest(release, plan, registry)
+        .with_context(|| format!("the push stopped before any tag was changed\n{resume}"))?;
+    write_tags(release, plan, registry)
+        .with_context(|| format!("every image is pushed, but not every tag is set\n{resume}"))
+}
+
+fn push_by_digest(release: &Release, plan: &Plan, registry: &Repository) -> Result<()> {
+    let missing: Vec<&Blob> = plan.blobs.iter().filter(|blob| !blob.is_present).collect();
+    for_each_blob("Pushing", &missing, |blob| registry.upload(&blob.descriptor, &blob.path))?;
+
+    let mut documents = Vec::new();
+    for Member { candidate, attested } in &release.members {
+        // A registry takes an index only after the manifests that it lists.
+        documents.push(read(&candidate.image.layout, &candidate.image.descriptor)?);
+        documents.push(read(&release.staging, &attested.manifest)?);
+        documents.push(read(&release.staging, &attested.index)?);
+    }
+    for document in &documents {
+        registry.put_document(&document.descriptor.digest.to_string(), document)?;
+    }
+
+    let all: Vec<&Blob> = plan.blobs.iter().collect();
+    for_each_blob("Verifying", &all, |blob| registry.verify_blob(&blob.descriptor))?;
+    documents.iter().try_for_each(|Document { descriptor, .. }| {
+        verify(registry, &descriptor.digest.to_string(), descriptor)
+    })
+}
+
+/// Each tag is read back before the next is written, so `latest` follows only true version tags.
+fn write_tags(release: &Release, plan: &Plan, registry: &Repository) -> Result<()> {
+    for step in plan.tags.iter().filter(|step| step.action != Action::Leave) {
+        if step.action != Action::Keep {
+            progress::status("Tagging", &step.tag);
+            registry.put_document(bare_tag(&step.tag), &read(&release.staging, &step.index)?)?;
+        }
+        verify(registry, bare_tag(&step.tag), &step.index)?;
+    }
+    Ok(())
+}
+
+fn for_each_blob(
+    verb: &str,
+    blobs: &[&Blob],
+    act: impl Fn(&Blob) -> Result<()> + Sync,
+) -> Result<()> {
+    let size = ByteSize(blobs.iter().map(|blob| blob.descriptor.size).sum());
+    let step = progress::step(verb, format_args!("{} blobs, {size}", blobs.len()));
+    let (report, done) = (step.reporter(), AtomicUsize::new(0));
+    blobs.par_iter().try_for_each(|blob| {
+        act(blob).map(|()| report(format!("{} done", done.fetch_add(1, Relaxed) + 1)))
+    })
+}
+
+fn read(layout: &Layout, descriptor: &Descriptor) -> Result<Document> {
+    Ok(Document { descriptor: descriptor.clone(), bytes: layout.read_blob(descriptor)? })
+}
+
+fn verify(registry: &Repository, tag_or_digest: &str, expected: &Descriptor) -> Result<()> {
+    let actual = registry.document(tag_or_digest)?.map(|document| document.descriptor.digest);
+    ensure!(
+        actual.as_ref() == Some(&expected.digest),
+        "{tag_or_digest} was pushed as {}, but reads back as {}",
+        expected.digest,
+        actual.map_or("missing".to_owned(), |digest| digest.to_string())
+    );
+    Ok(())
+}
