@@ -1,0 +1,29 @@
+name: Set up
+description: Installs the workspace's Rust, and restores what was built from the same locks
+
+inputs:
+  cache:
+    description: The name of this job's cache. Without one, or on a tag, nothing is cached.
+    default: ""
+
+runs:
+  using: composite
+  steps:
+    # One compiler for all jobs, whatever their runners came with.
+    - name: Install Rust
+      shell: bash
+      run: |
+        version=$(sed -n 's/^rust-version = "\(.*\)"$/\1/p' Cargo.toml)
+        rustup toolchain install "$version" --profile minimal --component clippy,rustfmt
+        rustup override set "$version"
+
+    # A release is built from the locks alone. target/images is never cached: it holds the records.
+    - if: inputs.cache != '' && github.ref_type != 'tag'
+      uses: actions/cache@27d5ce7f107fe9357f9df03efb73ab90386fccae # v5.0.5
+      with:
+        key: ${{ inputs.cache }}-${{ runner.arch }}-${{ hashFiles('Cargo.toml', 'Cargo.lock', 'docker/**/*.lock') }}
+        path: |
+          ~/.cache/archfit
+          ~/.cargo/registry
+          target/archfit
+          target/debug
