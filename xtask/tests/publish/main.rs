@@ -1,0 +1,17 @@
+//! Publishing, against a real registry on loopback, with tools that we did not write as witnesses.
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod fixture;
+mod front;
+mod workflow;
+
+mod authentication;
+mod dependabot;
+mod large_base;
+mod next_release;
+mod outages;
+mod pipeline;
+mod refusals;
+mod witnesses;

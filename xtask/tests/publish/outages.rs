@@ -1,0 +1,106 @@
+//! A registry that fails, at each step of the push.
+
+use std::collections::HashSet;
+
+use crate::fixture::{FRONT, Stage};
+use crate::front::Reply;
+
+/// A method and a part of the path, how many such requests still succeed, and how many tags exist
+/// after the failure.
+const STEPS: [(&str, &str, usize, usize); 12] = [
+    ("GET", "/v2/", 0, 0),
+    ("GET", "/manifests/latest", 0, 0),
+    ("HEAD", "/blobs/", 3, 0),
+    ("POST", "/blobs/uploads/", 0, 0),
+    ("PUT", "/blobs/uploads/", 4, 0),
+    ("PUT", "/manifests/sha256:", 4, 0),
+    ("GET", "/blobs/", 2, 0),
+    ("GET", "/manifests/sha256:", 0, 0),
+    ("PUT", "/manifests/1.0.0", 0, 0),
+    ("PUT", "/manifests/1.0.0", 2, 2),
+    ("PUT", "/manifests/latest", 0, 3),
+    ("PUT", "/manifests/latest", 2, 5),
+];
+
+#[test]
+#[ignore = "needs Docker and the test tools: run `cargo xtask ci`"]
+fn a_push_that_is_cut_off_at_each_step_in_turn_is_finished_by_running_it_again() {
+    let stage = Stage::new();
+    let plan = stage.publish(&["--dry-run", "--json"]).succeeds().json();
+    for (method, part, survivors, tag_count) in STEPS {
+        let mut seen = 0;
+        FRONT.set_rule(move |request| {
+            seen += usize::from(request.is(method, part));
+            if seen > survivors { Reply::Answer(503, None, "down".into()) } else { Reply::Forward }
+        });
+        let run = stage.publish(&["--json"]).fails_with(&["HTTP 503", "Retrying", "hint: "]);
+        assert_ne!(run.json()["published"], true);
+        let tags = stage.crane(&["ls", &stage.direct]).stdout;
+        assert_eq!(tags.lines().count(), tag_count, "{method} {part}: {tags}");
+        assert!(!tags.contains("latest") || tags.matches("1.0.0").count() == 3, "{tags}");
+    }
+    FRONT.heal();
+    let outcome = stage.publish(&["--json"]).succeeds().json();
+    assert_eq!((&outcome["images"], &outcome["blobs"]["missing"]), (&plan["images"], &0.into()));
+    assert_eq!(stage.tags()["latest-cuda"], plan["images"][0]["index"]);
+}
+
+#[test]
+#[ignore = "needs Docker and the test tools: run `cargo xtask ci`"]
+fn one_run_survives_a_failure_of_every_request() {
+    let stage = Stage::new();
+    let mut seen = HashSet::new();
+    FRONT.set_rule(move |request| {
+        // Each try of an upload has a new path, but the same digest.
+        let subject = request.path.rsplit("digest=").next().unwrap().to_owned();
+        if !seen.insert((request.method.clone(), subject)) {
+            return Reply::Forward;
+        }
+        match seen.len() % 5 {
+            0 => Reply::error(429, "TOOMANYREQUESTS", "slow down"),
+            1 => Reply::Answer(429, None, "slow down".into()),
+            2 => Reply::Answer(502, None, "<html>bad gateway</html>".into()),
+            3 => Reply::HangUp,
+            _ => Reply::LoseAnswer,
+        }
+    });
+    stage.publish(&[]).succeeds().logs(&["HTTP 429", "HTTP 502"]);
+    assert_eq!(stage.tags().len(), 6);
+}
+
+#[test]
+#[ignore = "needs Docker and the test tools: run `cargo xtask ci`"]
+fn a_tag_that_cannot_be_read_is_not_taken_for_a_missing_one() {
+    let stage = Stage::new();
+    FRONT.set_rule(|request| {
+        if request.is("GET", "/manifests/") {
+            Reply::error(403, "DENIED", "no")
+        } else {
+            Reply::Forward
+        }
+    });
+    let run = stage.publish(&[]).fails_with(&["cannot read"]);
+    assert!(!run.stderr.contains("Retrying"));
+    assert_eq!(FRONT.writes(), [""; 0]);
+}
+
+#[test]
+#[ignore = "needs Docker and the test tools: run `cargo xtask ci`"]
+fn reading_back_catches_a_registry_that_spoils_a_blob_or_drops_a_tag() {
+    let stage = Stage::new();
+    FRONT.set_rule(
+        |request| if request.is("GET", "/blobs/") { Reply::FlipLastByte } else { Reply::Forward },
+    );
+    stage.publish(&[]).fails_with(&["do not match its digest", "before any tag was changed"]);
+    assert!(stage.tags().is_empty());
+
+    FRONT.set_rule(|request| {
+        if request.is("PUT", "/1.0.0-cuda-legacy") {
+            Reply::Answer(201, None, String::new())
+        } else {
+            Reply::Forward
+        }
+    });
+    stage.publish(&[]).fails_with(&["reads back as missing"]);
+    assert!(stage.tags().keys().all(|tag| !tag.starts_with("latest")));
+}
