@@ -40,6 +40,7 @@ fn a_crate_in_the_list_of_another_ecosystem_or_folder_fails() {
 #[test]
 fn a_rule_that_ignores_only_some_updates_fails() {
     for limit in ["versions: [\">=1\"]", "update-types: [\"version-update:semver-major\"]"] {
-        check_after(&[(OPENCV, &format!("{OPENCV}        {limit}\n"))]).fails_with(&["`opencv`"]);
+        let run = check_after(&[(OPENCV, &format!("{OPENCV}        {limit}\n"))]);
+        assert!(!run.fails_with(&["`opencv`"]).stderr.contains("cudarc"));
     }
 }
