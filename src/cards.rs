@@ -40,6 +40,7 @@ pub const GENERATIONS: &[Generation] = &[
 ];
 
 const CARDS: &[(u32, &str)] = &[
+    (20, "Quadro 4000, Quadro 5000, Quadro 6000"),
     (
         30,
         "GTX 650, GTX 660, GTX 670, GTX 680, GTX 690, GTX 760, GTX 770, Tesla K10, GRID K520, \
@@ -100,7 +101,7 @@ const CARDS: &[(u32, &str)] = &[
     (
         120,
         "RTX 5050, RTX 5060, RTX 5070, RTX 5080, RTX 5090, RTX PRO 500, RTX PRO 1000, \
-           RTX PRO 2000, RTX PRO 3000, RTX PRO 4000, RTX PRO 4500, RTX PRO 5000, RTX PRO 6000",
+           RTX PRO 2000, RTX PRO 3000, RTX PRO 4000, RTX PRO 4500, RTX PRO 5000, RTX PRO 6000, RTX 6000D",
     ),
     (121, "GB10, DGX Spark"),
 ];
@@ -169,7 +170,11 @@ pub fn lookup(text: &str) -> Result<Capability, LookupError> {
 
 /// How well `typed` names a card: model words first, then exact spellings and brands.
 fn score(card: &[String], typed: &[String]) -> Option<(usize, usize)> {
-    let model: Vec<&String> = card.iter().filter(|word| !BRANDS.contains(&word.as_str())).collect();
+    // A workstation number such as 4000 was used in four generations, so its brand must be typed.
+    let brand = card.iter().rfind(|word| BRANDS.contains(&word.as_str()));
+    let needed_brand = brand.filter(|_| card.iter().any(|word| is_workstation_number(word)));
+    let model: Vec<&String> =
+        card.iter().filter(|word| !BRANDS.contains(&word.as_str())).chain(needed_brand).collect();
     let was_typed = |word: &&String| typed.iter().any(|typed| same_model(word, typed));
     let exact = card.iter().filter(|word| typed.contains(word)).count();
     model.iter().all(was_typed).then_some((model.len(), exact))
@@ -180,12 +185,18 @@ fn same_model(model: &str, typed: &str) -> bool {
     typed.strip_prefix(model).is_some_and(|rest| {
         rest.is_empty()
             || model.ends_with(|c: char| c.is_ascii_digit())
+                && !is_workstation_number(model)
                 && rest.chars().all(|c| c.is_ascii_alphabetic())
     })
 }
 
+fn is_workstation_number(word: &str) -> bool {
+    word.ends_with("00") && word.bytes().all(|byte| byte.is_ascii_digit())
+}
+
 fn words(name: &str) -> Vec<String> {
     let spaced = name.to_ascii_lowercase().replace("gtx", "gtx ").replace("rtx", "rtx ");
+    let spaced = spaced.replace("0ada", "0 ada").replace("blackwell", "pro");
     // `nvidia-smi -L` ends with the UUID, whose groups can look like model numbers.
     let name = spaced.split("(uuid").next().unwrap_or_default();
     name.split(|c: char| !c.is_ascii_alphanumeric())

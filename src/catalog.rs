@@ -107,6 +107,19 @@ impl Catalog {
         }
     }
 
+    /// As in SemVer, where a `-` after the `+` belongs to the build metadata.
+    pub fn is_prerelease(&self) -> bool {
+        self.version.split('+').next().is_some_and(|version| version.contains('-'))
+    }
+
+    /// A pre-release moves no `latest` tag, so it sends users to its own version only.
+    pub fn tags_to_advise<'a>(&self, variant: &'a Variant) -> &'a [String] {
+        match &variant.tags[..] {
+            [_, pinned @ ..] if self.is_prerelease() && !pinned.is_empty() => pinned,
+            all => all,
+        }
+    }
+
     /// The variant that this copy belongs to.
     pub fn current(&self) -> Option<&Variant> {
         self.variants.iter().find(|variant| Some(&variant.name) == self.variant.as_ref())
@@ -118,7 +131,7 @@ impl Variant {
         Self { name, tags, gpu }
     }
 
-    /// The tag to advise.
+    /// The moving tag.
     pub fn tag(&self) -> &str {
         self.tags.first().unwrap_or(&self.name)
     }

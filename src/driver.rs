@@ -102,9 +102,13 @@ impl Branch {
         }
     }
 
-    /// The next branch that brought a newer CUDA, if one is known.
-    pub(crate) fn next(self) -> Option<Self> {
-        RELEASES.iter().map(|release| release.branch).find(|&branch| branch > self)
+    /// The next branch that brought a newer CUDA or, beyond the table, a lower bound for it.
+    pub(crate) fn next(self) -> Self {
+        RELEASES
+            .iter()
+            .map(|release| release.branch)
+            .find(|&branch| branch > self)
+            .unwrap_or(Self(self.0 + 1))
     }
 }
 

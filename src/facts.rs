@@ -12,6 +12,8 @@ pub struct Facts {
     pub environment: Environment,
     /// `None` where NVML is absent or failed.
     pub nvml: Option<Nvml>,
+    /// Why, if NVML is there and its driver is loaded.
+    pub nvml_failure: Option<Failure>,
     pub library: Library,
     pub cuda: Cuda,
 }
@@ -81,6 +83,7 @@ pub enum Failure {
     },
     MissingSymbol(String),
     Unloadable(String),
+    Nvml(String),
     WrongResult,
     Hung,
     Crashed(String),
@@ -102,6 +105,7 @@ impl fmt::Display for Failure {
             Self::Code { call, code } => write!(f, "{call} returned CUDA error {code}"),
             Self::MissingSymbol(name) => write!(f, "libcuda has no {name}"),
             Self::Unloadable(error) => write!(f, "libcuda cannot be loaded: {error}"),
+            Self::Nvml(error) => f.write_str(error),
             Self::WrongResult => f.write_str("the kernel ran and gave a wrong result"),
             Self::Hung => f.write_str("the driver did not answer in time"),
             Self::Crashed(how) => write!(f, "the driver crashed the probe ({how})"),

@@ -140,7 +140,8 @@ impl Row<'_> {
             Support::None => "no".to_owned(),
             Support::Doubtful => format!("doubtful ({matching} of {total}, PTX)"),
             Support::Partial => format!("{matching} of {total}"),
-            Support::Full if native == 0 && total > 0 => "PTX".to_owned(),
+            Support::Unchecked => "no kernels".to_owned(),
+            Support::Full if native == 0 => "PTX".to_owned(),
             Support::Full => "yes".to_owned(),
         };
         let file = self.limited_by.unwrap_or_default().rsplit('/').next().unwrap_or_default();

@@ -9,7 +9,7 @@ use std::{env, fs};
 
 use crate::catalog::Catalog;
 use crate::decision::{Backend, Build, Decision, State, judge};
-use crate::facts::Facts;
+use crate::facts::{Cuda, Facts, Failure};
 use crate::host::child::{Child, Output};
 use crate::host::worker::Isolation;
 use crate::host::{self, Depth};
@@ -109,10 +109,15 @@ fn ask_binary(binary: &Path, options: &Options) -> Option<Decision> {
     let _child = Child::spawn(&mut command, move |output| drop(sender.send(output))).ok()?;
     let (started, limit) = (Instant::now(), options.timeout.saturating_add(BINARY_OVERHEAD));
     let mut json = String::new();
-    while let Output::Line(line) =
-        receiver.recv_timeout(limit.saturating_sub(started.elapsed())).ok()?
-    {
-        json += &line;
+    loop {
+        match receiver.recv_timeout(limit.saturating_sub(started.elapsed())) {
+            Ok(Output::Line(line)) => json += &line,
+            Ok(Output::Ended(_)) => return serde_json::from_str(&json).ok(),
+            // A driver that can wedge the binary must not be loaded into this program next.
+            Err(_) => {
+                let facts = Facts { cuda: Cuda::InitFailed(Failure::Hung), ..Facts::default() };
+                return Some(judge(&open_build(&options.pack), &facts, options));
+            }
+        }
     }
-    serde_json::from_str(&json).ok()
 }

@@ -7,9 +7,9 @@ use anyhow::{Context, Result};
 use super::{isolation, log, print};
 use crate::cards::{self, LookupError};
 use crate::catalog::Catalog;
-use crate::decision::{self, visible_gpus};
+use crate::decision;
 use crate::driver::Branch;
-use crate::facts::{Cuda, Device};
+use crate::facts::Device;
 use crate::host::{self, Depth};
 use crate::options::parse_timeout;
 use crate::pack;
@@ -53,30 +53,26 @@ pub(super) fn run(args: &Args) -> Result<u8> {
                 "cannot read {path}: {error}; give a release's catalog.json with --catalog"
             )
         })?;
-    let (gpus, driver) =
-        if args.gpus.is_empty() { this_machine(args.timeout) } else { (args.gpus.clone(), None) };
-    let pick = decision::pick(&catalog, &gpus, args.driver.or(driver))
-        .context("no variant runs on this machine's GPUs, and the catalog has no CPU variant")?;
+    let pick = if args.gpus.is_empty() {
+        let depth = if cfg!(feature = "cuda") { Depth::Identify } else { Depth::NvmlOnly };
+        decision::pick_here(
+            &catalog,
+            &host::gather(&isolation(), &depth, args.timeout),
+            args.driver,
+        )
+    } else {
+        decision::pick(&catalog, &args.gpus, args.driver)
+    };
+    let pick =
+        pick.context("no variant runs on this machine's GPUs, and the catalog has no CPU variant")?;
     if args.json {
         print(serde_json::to_string_pretty(&pick)?)?;
     } else {
-        let level = if pick.min_driver.is_some() { "warning: " } else { "" };
+        let level = if pick.warn { "warning: " } else { "" };
         log(format_args!("archfit: {level}{}: {}", pick.switch_to.variant, pick.reason));
         print(pick.switch_to.tag())?;
     }
     Ok(0)
-}
-
-fn this_machine(timeout: Duration) -> (Vec<Device>, Option<Branch>) {
-    let depth = if cfg!(feature = "cuda") { Depth::Identify } else { Depth::NvmlOnly };
-    let facts = host::gather(&isolation(), &depth, timeout);
-    let gpus = match &facts.cuda {
-        Cuda::Devices(probed) if !probed.is_empty() => {
-            probed.iter().map(|probed| probed.device.clone()).collect()
-        }
-        _ => visible_gpus(&facts),
-    };
-    (gpus, facts.branch())
 }
 
 fn parse_gpu(text: &str) -> Result<Device, LookupError> {

@@ -3,6 +3,7 @@ use serde::Serialize;
 
 use super::{decide, print};
 use crate::host::kernel;
+use crate::pack::CATALOG_FILE;
 use crate::{Decision, Options, State};
 
 #[derive(clap::Args)]
@@ -27,13 +28,16 @@ pub(super) fn run(Args { mut options, json }: Args) -> Result<u8> {
     options.force = None;
     options.min_free_mib = 0;
     let decision = decide(&options);
+    // A CUDA binary without its pack, or the reverse, has lost its backend and gets no other.
+    let has_no_pack = !options.pack.join(CATALOG_FILE).exists();
+    let is_for_cpu = decision.variant.is_some() || has_no_pack && !cfg!(feature = "cuda");
     let success = match (decision.state, &decision.device) {
         (State::Ready, Some(gpu)) => {
             let how = if decision.simulated { "simulated" } else { "launched" };
             let arch = gpu.kernel_arch.unwrap_or_default();
             Some(format!("ok: kernel {how} on {} and verified (__CUDA_ARCH__ {arch})", gpu.name))
         }
-        (State::CpuBuild, _) if !options.require_gpu => {
+        (State::CpuBuild, _) if is_for_cpu && !options.require_gpu => {
             kernel::run_on_host()?;
             Some("ok: kernel ran on the CPU and was verified".to_owned())
         }

@@ -1,5 +1,6 @@
 //! Which variant to use for a set of GPUs. Shared by `doctor` and `pick`.
 
+use super::Switch;
 use crate::arch::Capability;
 use crate::catalog::{Catalog, Variant};
 use crate::driver::Branch;
@@ -21,6 +22,8 @@ pub(super) struct Card {
 
 pub(super) struct Advice<'a> {
     pub variant: &'a Variant,
+    catalog: &'a Catalog,
+    ceiling: Option<Branch>,
     /// Set when the variant works only after a driver upgrade.
     pub min_driver: Option<Branch>,
     /// For each card, whether the variant runs on it.
@@ -28,6 +31,27 @@ pub(super) struct Advice<'a> {
 }
 
 impl Advice<'_> {
+    pub fn switch(&self) -> Switch {
+        Switch::to(self.variant, self.catalog)
+    }
+
+    /// "driver 580 or newer", unless a newer one would drop one of the cards.
+    pub fn driver_range(&self, floor: Branch) -> String {
+        match self.ceiling {
+            Some(last) if last <= floor => format!("driver {floor} exactly"),
+            Some(last) => format!("a driver from {floor} to {last}"),
+            None => format!("driver {floor} or newer"),
+        }
+    }
+
+    /// Why the CPU variant is all that is left.
+    pub fn dead_end(&self) -> &'static str {
+        match self.covers.len() {
+            ..=1 => "no GPU variant can use this GPU",
+            _ => "no GPU variant can use these GPUs, on a driver that supports them all",
+        }
+    }
+
     pub fn covers_all(&self) -> bool {
         !self.covers.contains(&false)
     }
@@ -37,9 +61,16 @@ impl Advice<'_> {
     }
 }
 
-/// The last branch that still supports every one of `cards`.
-pub(super) fn last_branch(cards: &[Card]) -> Option<Branch> {
-    cards.iter().filter_map(|card| Branch::last_for(card.capability)).min()
+/// The newest branch that may be advised: the last one for each card that is worth keeping.
+/// That is any that the present driver supports or, with no driver known, that a variant can use.
+fn ceiling(catalog: &Catalog, cards: &[Card], driver: Option<Branch>) -> Option<Branch> {
+    let is_usable = |card: &&Card| {
+        catalog.variants.iter().any(|variant| variant.driver_needed(card.capability).is_some())
+    };
+    let kept = cards.iter().filter(|card| driver.is_some() || is_usable(card));
+    kept.filter_map(|card| Branch::last_for(card.capability))
+        .filter(|&last| driver <= Some(last))
+        .min()
 }
 
 /// `None` only when nothing runs on the GPUs and the catalog has no CPU variant.
@@ -48,6 +79,7 @@ pub(super) fn advise<'a>(
     cards: &[Card],
     driver: Option<Branch>,
 ) -> Option<Advice<'a>> {
+    let ceiling = ceiling(catalog, cards, driver);
     let is_current = |variant: &Variant| catalog.variant.as_ref() == Some(&variant.name);
     let needed = |variant: &Variant, card: &Card| match card.evidence {
         Evidence::Runs if is_current(variant) => Some(Branch(0)),
@@ -63,13 +95,14 @@ pub(super) fn advise<'a>(
         let highest = floors.iter().flatten().max().copied();
         Advice {
             variant,
+            catalog,
+            ceiling,
             min_driver: highest.filter(|&floor| driver.is_some_and(|driver| floor > driver)),
             covers: floors.iter().map(Option::is_some).collect(),
         }
     };
 
     let gpu_variants = || catalog.variants.iter().filter(|variant| variant.gpu.is_some());
-    let ceiling = last_branch(cards);
     let today = || gpu_variants().map(|variant| up_to(variant, driver.or(ceiling)));
     let upgraded = || {
         let current_first = gpu_variants().filter(|variant| is_current(variant));
@@ -87,15 +120,12 @@ pub(super) fn advise<'a>(
         .or_else(|| widest(&mut upgraded()))
         .or_else(|| {
             let variant = catalog.variants.iter().find(|variant| variant.gpu.is_none())?;
-            Some(Advice { variant, min_driver: None, covers: vec![false; cards.len()] })
+            Some(Advice {
+                variant,
+                catalog,
+                ceiling,
+                min_driver: None,
+                covers: vec![false; cards.len()],
+            })
         })
-}
-
-/// "driver 580 or newer", unless a newer one would drop one of the cards.
-pub(super) fn driver_range(floor: Branch, cards: &[Card]) -> String {
-    match last_branch(cards) {
-        Some(last) if last <= floor => format!("driver {floor} exactly"),
-        Some(last) => format!("a driver from {floor} to {last}"),
-        None => format!("driver {floor} or newer"),
-    }
 }

@@ -28,7 +28,7 @@ pub(super) fn explain_init(failure: &Failure, facts: &Facts) -> Fault {
 pub(super) fn explain_launch(failure: &Failure, facts: &Facts) -> Option<Fault> {
     let is_refused_pack = match failure {
         Failure::Code { call, code: 500 } => call == "cuModuleGetFunction",
-        Failure::Code { code, .. } => matches!(code, 200 | 218 | 300),
+        Failure::Code { code, .. } => matches!(code, 200 | 300),
         _ => false,
     };
     if is_refused_pack {
@@ -43,7 +43,7 @@ pub(super) fn explain_launch(failure: &Failure, facts: &Facts) -> Option<Fault> 
 
 /// For a host where CUDA has no device, though something says that there is one.
 pub(super) fn explain_unseen_gpu(cause: &str, fix: &str, facts: &Facts) -> Fault {
-    let fix = local_cause(facts).unwrap_or_else(|| fix.to_owned());
+    let fix = denied_node(facts).unwrap_or_else(|| fix.to_owned());
     Fault { state: State::DriverError, reason: cause.to_owned(), fix }
 }
 
@@ -53,18 +53,25 @@ fn driver_fault(cause: &str, fix: &str, failure: &Failure, facts: &Facts) -> Fau
         _ => failure.to_string(),
     };
     // These codes say only that something is wrong; what we saw ourselves says more.
-    let is_vague = matches!(failure.code(), Some(3 | 304 | 800 | 803 | 804 | 999));
-    let fix = local_cause(facts).filter(|_| is_vague).unwrap_or_else(|| fix.to_owned());
-    Fault { state: State::DriverError, reason, fix }
+    let observed = match failure.code() {
+        Some(803 | 804) => compat_library(facts),
+        Some(3 | 304 | 800 | 999) => denied_node(facts),
+        _ => None,
+    };
+    Fault { state: State::DriverError, reason, fix: observed.unwrap_or_else(|| fix.to_owned()) }
 }
 
-fn local_cause(facts: &Facts) -> Option<String> {
-    if let Some(path) = facts.library.path.as_ref().filter(|path| path.contains("compat")) {
-        return Some(format!(
-            "the compat library {path} shadows the host's libcuda; take its folder out of \
-             LD_LIBRARY_PATH and /etc/ld.so.conf.d, or remove the cuda-compat package"
-        ));
-    }
+fn compat_library(facts: &Facts) -> Option<String> {
+    let is_compat =
+        |path: &&String| path.split('/').any(|name| matches!(name, "compat" | "cuda-compat"));
+    let path = facts.library.path.as_ref().filter(is_compat)?;
+    Some(format!(
+        "the compat library {path} shadows the host's libcuda; take its folder out of \
+         LD_LIBRARY_PATH and /etc/ld.so.conf.d, or remove the cuda-compat package"
+    ))
+}
+
+fn denied_node(facts: &Facts) -> Option<String> {
     let node = facts.environment.denied_nodes.first()?;
     Some(format!(
         "user {} cannot open {}; run the container with --group-add {}, or with --gpus all if \
@@ -93,7 +100,7 @@ fn known_cause(failure: &Failure) -> Option<(&'static str, &'static str)> {
                  reinstall the NVIDIA driver",
             ));
         }
-        Failure::Crashed(_) => return Some(("", CHECK_HOST)),
+        Failure::Crashed(_) | Failure::Nvml(_) => return Some(("", CHECK_HOST)),
         Failure::NotRun(_) => return None,
     };
     Some(match code {

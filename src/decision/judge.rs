@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use super::advice::{Advice, Card, Evidence, advise, driver_range};
+use super::advice::{Advice, Card, Evidence, advise};
 use super::faults::{self, Fault, INVALID_DEVICE, NO_DEVICE};
 use super::verdict::{Verdict, judge_gpu, listed_fit};
 use super::visible::{hides_on_purpose, select, visible_gpus};
@@ -123,7 +123,7 @@ impl<'a> Draft<'a> {
             capabilities.map(|capability| Card { capability, evidence: Evidence::None }).collect();
         let advice = advise(catalog, &cards, self.facts.branch());
         if let Some(advice) = advice.filter(|advice| advice.variant.gpu.is_some()) {
-            self.follow(&advice, &cards);
+            self.follow(&advice);
         }
     }
 
@@ -206,6 +206,8 @@ impl<'a> Draft<'a> {
         let best =
             judged.iter().min_by_key(|(verdict, gpu)| (rank(verdict), Reverse(gpu.free_mib)));
         let Some((verdict, gpu)) = best else { return };
+        let others = judged.iter().filter(|(_, other)| other.ordinal != gpu.ordinal);
+        self.decision.notes.extend(others.filter_map(fault_note));
         match verdict {
             Verdict::Works => {
                 let how = if self.decision.simulated { "was simulated" } else { "ran" };
@@ -215,7 +217,7 @@ impl<'a> Draft<'a> {
                     self.decision.reason +=
                         &format!(", but this image cannot use {}", join(unfit, ", "));
                     if let Some(advice) = advice.filter(Advice::covers_all) {
-                        self.follow(&advice, &cards);
+                        self.follow(&advice);
                     }
                 }
             }
@@ -239,25 +241,25 @@ impl<'a> Draft<'a> {
                 let no_tag = "no published image runs on this GPU and driver".to_owned();
                 self.on_cpu(state, cause, Some(no_tag));
                 if let Some(advice) = advice {
-                    self.follow(&advice, &cards);
+                    self.follow(&advice);
                 }
             }
         }
     }
 
-    fn follow(&mut self, advice: &Advice, cards: &[Card]) {
+    fn follow(&mut self, advice: &Advice) {
         let decision = &mut self.decision;
         let is_other = decision.variant.as_ref() != Some(&advice.variant.name);
-        decision.switch_to = is_other.then(|| Switch::to(advice.variant));
+        decision.switch_to = is_other.then(|| advice.switch());
         decision.min_driver = advice.min_driver;
-        let upgrade = advice.min_driver.map(|floor| driver_range(floor, cards));
+        let upgrade = advice.min_driver.map(|floor| advice.driver_range(floor));
         decision.fix = match (upgrade, decision.switch_to.as_ref().map(Switch::pull_command)) {
             (Some(driver), Some(pull)) => {
                 Some(format!("install {driver} on the host, then {pull}"))
             }
             (Some(driver), None) => Some(format!("install {driver} on the host")),
             (None, Some(pull)) if advice.variant.gpu.is_none() => {
-                Some(format!("no GPU image can use this machine's GPU; for the CPU image, {pull}"))
+                Some(format!("{}; for the CPU image, {pull}", advice.dead_end()))
             }
             (None, Some(pull)) => Some(pull),
             (None, None) => decision.fix.take(),
@@ -291,10 +293,19 @@ fn rank(verdict: &Verdict) -> u8 {
     }
 }
 
+/// A GPU that failed stays visible to the program, so its fault must not go unsaid.
+fn fault_note((verdict, gpu): &(Verdict, Gpu)) -> Option<String> {
+    match verdict {
+        Verdict::Broken(fault) => Some(format!("on {}, {}", gpu.name, fault.reason)),
+        Verdict::Unsure(failure) => Some(format!("on {}, {failure}", gpu.name)),
+        _ => None,
+    }
+}
+
 fn card((verdict, gpu): &(Verdict, Gpu)) -> Option<Card> {
     let evidence = match verdict {
-        Verdict::NoCode | Verdict::NeedsDriver(None) => Evidence::Refused,
-        Verdict::NeedsDriver(Some(branch)) => Evidence::Needs(*branch),
+        Verdict::NoCode => Evidence::Refused,
+        Verdict::NeedsDriver(branch) => Evidence::Needs(*branch),
         _ if gpu.kernel_arch.is_some() => Evidence::Runs,
         _ => Evidence::None,
     };

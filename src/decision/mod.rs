@@ -12,13 +12,12 @@ mod visible;
 use serde::{Deserialize, Serialize};
 
 use crate::arch::{Capability, Fit};
-use crate::catalog::Variant;
+use crate::catalog::{Catalog, Variant};
 use crate::driver::Branch;
 use crate::facts::Device;
 
 pub use judge::{Build, judge};
-pub use pick::{Pick, pick};
-pub(crate) use visible::visible_gpus;
+pub use pick::{Pick, pick, pick_here};
 
 /// How the reason ends whenever the backend is the CPU.
 pub(crate) const ON_THE_CPU: &str = ", so it runs on the CPU";
@@ -72,7 +71,7 @@ pub struct Decision {
     pub driver: Option<String>,
     /// This image's tag, and what it was built for.
     pub image: Option<String>,
-    /// Waived limits of the image that affect one of `gpus`.
+    /// Faults on GPUs that the run does not use, and waived limits of the image.
     pub notes: Vec<String>,
     /// Whether `ARCHFIT_FORCE` chose the backend.
     pub forced: bool,
@@ -99,7 +98,7 @@ pub struct Gpu {
 #[non_exhaustive]
 pub struct Switch {
     pub variant: String,
-    /// The moving tag, then this release's tag.
+    /// The moving tag, then this release's tag. A pre-release gives only its own.
     pub tags: Vec<String>,
 }
 
@@ -130,8 +129,8 @@ impl Gpu {
 }
 
 impl Switch {
-    fn to(variant: &Variant) -> Self {
-        Self { variant: variant.name.clone(), tags: variant.tags.clone() }
+    fn to(variant: &Variant, catalog: &Catalog) -> Self {
+        Self { variant: variant.name.clone(), tags: catalog.tags_to_advise(variant).to_vec() }
     }
 
     /// The tag to pull.

@@ -2,12 +2,14 @@
 
 use serde::Serialize;
 
-use super::advice::{Card, Evidence, advise, driver_range};
+use super::advice::{Card, Evidence, advise};
+use super::faults::{self, INVALID_DEVICE, NO_DEVICE};
+use super::visible::visible_gpus;
 use super::{Gpu, SCHEMA, Switch};
-use crate::arch::{Fit, join};
+use crate::arch::{Capability, Fit, join};
 use crate::catalog::Catalog;
 use crate::driver::Branch;
-use crate::facts::Device;
+use crate::facts::{Cuda, Device, Facts};
 
 /// What `archfit pick --json` prints.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -17,56 +19,104 @@ pub struct Pick {
     pub switch_to: Switch,
     /// Set when the tag works only after a driver upgrade.
     pub min_driver: Option<Branch>,
+    /// Whether something must be put right before the tag is of use.
+    pub warn: bool,
     pub reason: String,
     /// `fits` speaks of the chosen variant.
     pub gpus: Vec<Gpu>,
 }
 
+/// For the machine that was probed. `driver` stands in for its own.
+pub fn pick_here(catalog: &Catalog, facts: &Facts, driver: Option<Branch>) -> Option<Pick> {
+    let devices = match &facts.cuda {
+        Cuda::Devices(probed) if probed.iter().any(|probed| probed.device.capability.is_some()) => {
+            probed.iter().map(|probed| probed.device.clone()).collect()
+        }
+        _ => visible_gpus(facts),
+    };
+    let mut pick = pick(catalog, &devices, driver.or(facts.branch()))?;
+    if let Some(why) = why_no_gpu_is_seen(facts).filter(|_| devices.is_empty()) {
+        (pick.reason, pick.warn) = (why, true);
+    }
+    Some(pick)
+}
+
+fn why_no_gpu_is_seen(facts: &Facts) -> Option<String> {
+    match (&facts.cuda, &facts.nvml_failure, &facts.environment.cuda_visible_devices) {
+        (Cuda::InitFailed(failure), ..)
+            if !matches!(failure.code(), Some(NO_DEVICE | INVALID_DEVICE)) =>
+        {
+            let fault = faults::explain_init(failure, facts);
+            Some(format!("the GPUs cannot be listed: {}; {}", fault.reason, fault.fix))
+        }
+        (_, Some(failure), _) => Some(format!(
+            "the GPUs cannot be listed: NVML: {failure}; check nvidia-smi, or pass --gpu"
+        )),
+        (.., Some(value)) if !facts.nvml_gpus().is_empty() => {
+            Some(format!("CUDA_VISIBLE_DEVICES={value:?} hides every GPU"))
+        }
+        _ => None,
+    }
+}
+
 /// `None` when no variant runs on these GPUs and there is no CPU variant either.
 pub fn pick(catalog: &Catalog, devices: &[Device], driver: Option<Branch>) -> Option<Pick> {
-    let cards: Vec<Card> = devices
-        .iter()
-        .filter_map(|device| {
-            Some(Card { capability: device.capability?, evidence: Evidence::None })
-        })
+    let dropped_after = |gpu: Capability| Branch::last_for(gpu).filter(|&last| driver > Some(last));
+    let known = || devices.iter().filter_map(|device| device.capability);
+    // A card that the driver has dropped counts only if there is no other.
+    let counts = |&gpu: &Capability| {
+        dropped_after(gpu).is_none() || known().all(|gpu| dropped_after(gpu).is_some())
+    };
+    let cards: Vec<Card> = known()
+        .filter(counts)
+        .map(|capability| Card { capability, evidence: Evidence::None })
         .collect();
     let advice = advise(catalog, &cards, driver)?;
-    let mut covers = advice.covers.iter();
+    let fit = |gpu: Capability| {
+        cards
+            .iter()
+            .zip(&advice.covers)
+            .any(|(card, &covered)| covered && card.capability == gpu)
+            .into()
+    };
     let gpus: Vec<Gpu> = devices
         .iter()
-        .map(|device| {
-            let covered = device.capability.and_then(|_| covers.next());
-            Gpu::new(device, covered.map_or(Fit::Unknown, |&covered| covered.into()))
-        })
+        .map(|device| Gpu::new(device, device.capability.map_or(Fit::Unknown, fit)))
         .collect();
 
     let names = |fit: bool| {
-        let chosen = gpus.iter().filter(|gpu| (gpu.fits == Fit::Yes) == fit);
-        join(chosen.map(|gpu| &gpu.name), ", ")
+        join(gpus.iter().filter(|gpu| (gpu.fits == Fit::Yes) == fit).map(|gpu| &gpu.name), ", ")
     };
-    let floors = cards.iter().filter_map(|card| advice.variant.driver_needed(card.capability));
-    let mut reason = match (floors.max(), driver, advice.min_driver) {
+    let drops = gpus.iter().filter_map(|gpu| Some((&gpu.name, dropped_after(gpu.capability?)?)));
+    let drops: String =
+        drops.map(|(name, last)| format!("; drivers after {last} do not support {name}")).collect();
+    let covered = gpus.iter().filter(|gpu| gpu.fits == Fit::Yes);
+    let floor = covered.filter_map(|gpu| advice.variant.driver_needed(gpu.capability?)).max();
+    let mut reason = match (floor, driver, advice.min_driver) {
         _ if gpus.is_empty() => "no GPU is visible; in a container, pass --gpus all".to_owned(),
-        (None, ..) => format!("no GPU variant can run on {}", names(false)),
-        (_, Some(driver), Some(floor)) => format!(
-            "it fits {}, but not on driver {driver}: install {}",
-            names(true),
-            driver_range(floor, &cards)
-        ),
-        (_, Some(driver), None) => format!("it fits {} on driver {driver}", names(true)),
+        (None, ..) => format!("{} ({})", advice.dead_end(), names(false)),
+        (_, Some(driver), Some(floor)) => {
+            format!(
+                "it fits {}, but not on driver {driver}: install {}",
+                names(true),
+                advice.driver_range(floor)
+            )
+        }
+        (_, Some(_), None) => format!("it fits {}", names(true)),
         (Some(floor), None, _) => {
-            format!("it fits {}, and needs {}", names(true), driver_range(floor, &cards))
+            format!("it fits {}, and needs {}", names(true), advice.driver_range(floor))
         }
     };
-    if advice.variant.gpu.is_some() && !names(false).is_empty() {
+    if floor.is_some() && !names(false).is_empty() {
         reason += &format!("; no variant fits every GPU, and this one leaves out {}", names(false));
     }
-    for gpu in &gpus {
-        let last = gpu.capability.and_then(Branch::last_for);
-        if let Some(last) = last.filter(|&last| driver > Some(last)) {
-            reason += &format!("; drivers after {last} do not support {}", gpu.name);
-        }
-    }
-    let switch_to = Switch::to(advice.variant);
-    Some(Pick { schema: SCHEMA, switch_to, min_driver: advice.min_driver, reason, gpus })
+    let (min_driver, warn) = (advice.min_driver, advice.min_driver.is_some() || !drops.is_empty());
+    Some(Pick {
+        schema: SCHEMA,
+        switch_to: advice.switch(),
+        min_driver,
+        warn,
+        reason: reason + &drops,
+        gpus,
+    })
 }

@@ -18,8 +18,7 @@ pub(super) enum Verdict {
     Busy(String),
     Broken(Fault),
     NoCode,
-    /// With the branch that would do, where one is known.
-    NeedsDriver(Option<Branch>),
+    NeedsDriver(Branch),
 }
 
 /// What the arch list and the driver floor say, without a launch.
@@ -45,7 +44,7 @@ pub(super) fn judge_gpu(
     let gpu = probed.device.capability;
     let listed = listed_fit(support, gpu, facts.branch());
     let by_the_list = || match gpu.filter(|&gpu| support.archs.fit(gpu) != Fit::No) {
-        Some(gpu) => (Verdict::NeedsDriver(Some(support.floor(gpu))), Fit::No),
+        Some(gpu) => (Verdict::NeedsDriver(support.floor(gpu)), Fit::No),
         None => (Verdict::NoCode, Fit::No),
     };
     let unless_full = |verdict: Verdict| match probed.device.free_mib {
@@ -71,7 +70,7 @@ pub(super) fn judge_gpu(
             let floor = support.ptx_min_driver;
             let needed = match facts.branch() {
                 Some(present) if present >= floor => present.next(),
-                _ => Some(floor),
+                _ => floor,
             };
             (Verdict::NeedsDriver(needed), Fit::No)
         }

@@ -30,7 +30,7 @@ pub(super) fn select(value: &str, gpus: &[Device]) -> Vec<usize> {
 }
 
 /// The GPUs that a CUDA program would see, going by NVML alone.
-pub(crate) fn visible_gpus(facts: &Facts) -> Vec<Device> {
+pub(super) fn visible_gpus(facts: &Facts) -> Vec<Device> {
     let gpus = facts.nvml_gpus();
     let Some(value) = facts.environment.cuda_visible_devices.as_deref() else {
         return gpus.to_vec();

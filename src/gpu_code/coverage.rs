@@ -10,6 +10,7 @@ use crate::driver::Branch;
 /// How much of a file runs on a GPU.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "lowercase")]
+#[non_exhaustive]
 pub enum Support {
     /// No container has code for it.
     None,
@@ -18,6 +19,8 @@ pub enum Support {
     /// Some have machine code for it, or most have PTX.
     Partial,
     Full,
+    /// It holds no kernel that a driver could run as it is: only LTO-IR, for example.
+    Unchecked,
 }
 
 /// A file's code, as one GPU sees it.
@@ -45,6 +48,7 @@ impl GpuCode {
         let chosen: Vec<&Entry> = runnable.filter_map(|container| container.choose(gpu)).collect();
         let native = chosen.iter().filter(|entry| entry.kind == Kind::Sass).count();
         let support = match chosen.len() {
+            _ if total == 0 => Support::Unchecked,
             matching if matching == total => Support::Full,
             0 => Support::None,
             matching if native > 0 || matching * 2 >= total => Support::Partial,

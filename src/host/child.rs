@@ -1,11 +1,12 @@
 //! Child processes that are heard line by line, and never left running.
 
+use std::cell::OnceCell;
 use std::io::{self, BufRead, BufReader, Read};
 use std::os::unix::process::CommandExt;
 use std::process::{Command, Stdio};
 use std::sync::mpsc::{self, Receiver};
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process_group, waitid};
 
@@ -24,6 +25,7 @@ pub(crate) enum Output {
 pub(crate) struct Child {
     process: std::process::Child,
     ended: Receiver<()>,
+    killed: OnceCell<Instant>,
 }
 
 impl Child {
@@ -35,7 +37,7 @@ impl Child {
         let mut process = command.spawn()?;
         let (stdout, pid) = (process.stdout.take(), Pid::from_child(&process));
         let (notify, ended) = mpsc::channel();
-        let child = Self { process, ended };
+        let child = Self { process, ended, killed: OnceCell::new() };
         thread::Builder::new().spawn(move || {
             let reader = stdout.map(|stdout| BufReader::new(stdout.take(MOST_OUTPUT)));
             for line in
@@ -57,15 +59,16 @@ impl Child {
         Ok(child)
     }
 
-    pub fn kill(&self) {
+    /// Children that are killed together are also waited for together.
+    pub fn kill(&self) -> Instant {
         let _ = kill_process_group(Pid::from_child(&self.process), Signal::KILL);
+        *self.killed.get_or_init(Instant::now)
     }
 }
 
 impl Drop for Child {
     fn drop(&mut self) {
-        self.kill();
-        let _ = self.ended.recv_timeout(TIME_TO_DIE);
+        let _ = self.ended.recv_timeout(TIME_TO_DIE.saturating_sub(self.kill().elapsed()));
         let _ = self.process.try_wait();
     }
 }

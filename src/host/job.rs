@@ -20,6 +20,7 @@ pub(crate) enum Job {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) enum Event {
     Nvml(Nvml),
+    NvmlFailed(Failure),
     NoLibrary,
     Library(Library),
     /// The number of visible GPUs.

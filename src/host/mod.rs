@@ -50,6 +50,8 @@ pub(crate) fn gather(isolation: &Isolation, depth: &Depth, timeout: Duration) ->
         isolation.start(job, move |message| drop(sender.send((gpu, message))))
     };
     let mut facts = Facts { environment: environment::read(), ..Facts::default() };
+    // Until it says otherwise.
+    facts.nvml_failure = Some(Failure::Hung);
     let mut children = vec![start(None)];
     let mut nvml_ended = false;
     let mut gpus: Vec<Progress> = Vec::new();
@@ -69,8 +71,19 @@ pub(crate) fn gather(isolation: &Isolation, depth: &Depth, timeout: Duration) ->
             break;
         };
         match (gpu, message) {
-            (None, Message::Event(Event::Nvml(nvml))) => facts.nvml = Some(nvml),
-            (None, Message::Ended(_)) => nvml_ended = true,
+            (None, Message::Event(Event::Nvml(nvml))) => {
+                (facts.nvml, facts.nvml_failure) = (Some(nvml), None)
+            }
+            (None, Message::Event(Event::NoLibrary)) => facts.nvml_failure = None,
+            (None, Message::Event(Event::NvmlFailed(failure))) => {
+                facts.nvml_failure = Some(failure)
+            }
+            (None, Message::Ended(failure)) => {
+                nvml_ended = true;
+                if facts.nvml_failure == Some(Failure::Hung) {
+                    facts.nvml_failure = Some(failure);
+                }
+            }
             (Some(0), Message::Event(Event::NoLibrary)) => init = Some(Cuda::Absent),
             (Some(0), Message::Event(Event::Library(library))) => facts.library = library,
             (Some(0), Message::Event(Event::Init(Ok(count)))) => {
@@ -89,11 +102,14 @@ pub(crate) fn gather(isolation: &Isolation, depth: &Depth, timeout: Duration) ->
             }
             (None, Message::Event(_)) => {}
         }
-        if !gpus.is_empty() && gpus.iter().all(|gpu| matches!(gpu.launch, Some(Ok(_)))) {
+        let has_cuda = init.as_ref().is_some_and(|init| *init != Cuda::Absent);
+        if has_cuda && gpus.iter().all(|gpu| gpu.launch.is_some()) {
             limit = limit.min(started.elapsed() + NVML_GRACE);
         }
     }
-    children.iter().flatten().for_each(child::Child::kill);
+    for child in children.iter().flatten() {
+        child.kill();
+    }
 
     facts.cuda = match init {
         Some(Cuda::Devices(_)) => Cuda::Devices(gpus.into_iter().map(Progress::finish).collect()),

@@ -2,14 +2,24 @@
 
 use std::mem::ManuallyDrop;
 
+use nvml_wrapper::error::NvmlError;
+
 use super::job::Event;
 use crate::arch::Capability;
-use crate::facts::{Device, Nvml};
+use crate::facts::{Device, Failure, Nvml};
 
 pub(super) fn list_gpus(emit: &dyn Fn(Event)) {
     // Never shut down: nvml-wrapper panics there if the library lacks the call.
-    let Ok(nvml) = nvml_wrapper::Nvml::init().map(ManuallyDrop::new) else { return };
-    let Ok(count) = nvml.device_count() else { return };
+    let started = nvml_wrapper::Nvml::init()
+        .map(ManuallyDrop::new)
+        .and_then(|nvml| Ok((nvml.device_count()?, nvml)));
+    let (count, nvml) = match started {
+        Ok(started) => started,
+        Err(NvmlError::LibloadingError(_) | NvmlError::DriverNotLoaded) => {
+            return emit(Event::NoLibrary);
+        }
+        Err(error) => return emit(Event::NvmlFailed(Failure::Nvml(error.to_string()))),
+    };
     // A GPU that this container may not use is counted, and has no handle.
     let handles: Vec<_> = (0..count.min(super::MOST_GPUS))
         .filter_map(|index| nvml.device_by_index(index).ok())

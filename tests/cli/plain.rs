@@ -26,7 +26,7 @@ fn without_a_pack_it_is_a_cpu_build() {
         (0, &json!("cpu-build"), "")
     );
     assert_eq!(archfit(&["doctor", "--require-gpu"]).code, 5);
-    assert_eq!(archfit(&["smoke"]).stdout, "ok: kernel ran on the CPU and was verified\n");
+    assert_eq!(archfit(&["smoke"]).code, if cfg!(feature = "cuda") { 5 } else { 0 });
     assert_eq!(archfit(&["smoke", "--require-gpu"]).code, 5);
 }
 

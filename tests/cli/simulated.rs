@@ -87,6 +87,11 @@ fn one_gpus_fault_hides_no_other_and_leaves_no_process() {
             (&json!("ready"), &json!("second")),
             "{fault}"
         );
+        assert_eq!(
+            decision["notes"].as_array().unwrap().len(),
+            usize::from(fault.contains("@0")),
+            "{decision}"
+        );
         let environments = fs::read_dir("/proc")
             .unwrap()
             .flatten()
@@ -209,6 +214,7 @@ fn smoke_verifies_the_result_and_never_falls_back() {
     for (gpus, fault, code) in [
         (AMPERE, "result=1", 4),
         (AMPERE, "lookup=500", 4),
+        (AMPERE, "load=209,release=crash", 3),
         (AMPERE, "launch=917", 1),
         ("", "", 5),
         ("old:6.1:999:999", "", 3),
@@ -228,5 +234,15 @@ fn pick_reads_this_machine() {
     ] {
         let pick = run(on_host(ARCHFIT, "cpu", gpus).arg("pick").env("ARCHFIT_SIM_DRIVER", driver));
         assert_eq!(pick.stdout, format!("archfit:latest{tag}\n"));
+    }
+    for (fault, cause) in
+        [("nvml-init=18,init=803", "different drivers"), ("nvml-init=18,init=100", "NVML: ")]
+    {
+        let pick =
+            run(on_host(ARCHFIT, "cpu", AMPERE).arg("pick").env("ARCHFIT_SIM_FAULTS", fault));
+        assert!(
+            pick.stderr.starts_with("archfit: warning: ") && pick.stderr.contains(cause),
+            "{pick:?}"
+        );
     }
 }

@@ -97,6 +97,10 @@ fn a_gpu_is_found_as_people_type_it() {
         ("Quadro RTX 6000", "7.5"),
         ("NVIDIA RTX 6000 Ada Generation", "8.9"),
         ("NVIDIA RTX PRO 6000 Blackwell Server Edition", "12.0"),
+        ("RTX 6000D", "12.0"),
+        ("RTX 6000 Blackwell", "12.0"),
+        ("RTX 6000Ada", "8.9"),
+        ("Quadro 4000", "2.0"),
         ("GeForce GTX TITAN X", "5.2"),
         ("NVIDIA TITAN X (Pascal)", "6.1"),
         ("NVIDIA TITAN RTX", "7.5"),
@@ -115,7 +119,7 @@ fn an_ambiguous_name_lists_the_candidates() {
     for text in ["Titan", "TITAN X", "RTX"] {
         assert!(lookup(text).unwrap_err().to_string().contains("could be"), "{text}");
     }
-    for text in ["Radeon RX 7900", "", "GTX 10800", "RTX 9090"] {
+    for text in ["Radeon RX 7900", "Radeon Pro 5000", "", "GTX 10800", "RTX 9090"] {
         assert!(lookup(text).unwrap_err().to_string().contains("compute_cap"), "{text}");
     }
 }

@@ -76,6 +76,9 @@ fn only_definite_codes_blame_the_image() {
     assert_eq!(outcome(&after("load", 200)), (State::BadKernels, None, None));
     assert_eq!(outcome(&after("alloc", 2)), (State::Busy, None, None));
     assert_eq!(outcome(&after("sync", 700)), (State::Inconclusive, None, None));
+    assert_eq!(outcome(&after("load", 218)), (State::Inconclusive, None, None));
+    let newest = with_fault(machine("cuda", "620.1", &["13.0"]), "load", 222);
+    assert_eq!(outcome(&decide(&newest)), (State::DriverTooOld, None, Some(621)));
     let only_ptx = with_fault(machine("cuda", "580.1", &["13.0"]), "load", 222);
     assert_eq!(outcome(&decide(&only_ptx)), (State::DriverTooOld, None, Some(590)));
 }
@@ -201,6 +204,9 @@ fn pick_goes_by_capability_and_driver() {
         (&["8.6"], None, "cuda", None),
         (&["12.0"], Some(570), "cuda", Some(Branch(580))),
         (&["6.1", "7.0", "12.0"], Some(580), "cuda-legacy", None),
+        (&["3.5", "8.6"], None, "cuda", None),
+        (&["3.5", "12.0"], Some(570), "cuda", Some(Branch(580))),
+        (&["6.1", "6.1", "12.0"], Some(590), "cuda", None),
         (&["3.7"], Some(470), "cpu", None),
         (&[], None, "cpu", None),
     ] {
@@ -217,4 +223,18 @@ fn pick_goes_by_capability_and_driver() {
     assert!(
         choose(&["6.1"], Some(590)).reason.contains("drivers after 580 do not support card 6.1")
     );
+}
+
+#[test]
+fn a_prerelease_never_advises_a_latest_tag() {
+    for (version, tag) in [
+        ("1.0.0-rc.1+build", "archfit:0.1.0-cuda-legacy"),
+        ("1.0.0+build-7", "archfit:latest-cuda-legacy"),
+    ] {
+        let mut catalog = catalog("cuda");
+        catalog.version = version.to_owned();
+        let decision =
+            judge(&Build::Packed(catalog), &facts(&host("pascal-on-cuda")), &Options::default());
+        assert_eq!(decision.switch_to.unwrap().tag(), tag);
+    }
 }

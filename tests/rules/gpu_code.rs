@@ -105,6 +105,14 @@ fn a_few_native_modules_are_support_and_a_few_stray_ptx_ones_are_not() {
 }
 
 #[test]
+fn code_that_no_driver_runs_is_not_called_support() {
+    assert_eq!(
+        GpuCode::scan(&sample_fatbin("cuda13.0-lto")).coverage(sm("37")).support,
+        Support::Unchecked
+    );
+}
+
+#[test]
 fn a_fatbin_of_the_wrong_length_never_validates() {
     let bytes = sample_fatbin("cuda13.5-concat");
     for length in 0..bytes.len() {

@@ -83,7 +83,13 @@ fn any_facts_give_a_coherent_decision() {
 fn a_suggested_tag_fits_on_a_driver_that_still_supports_every_card() {
     for_each_machine(|host, _| {
         let decision = decide(&host);
-        let last = host.gpus.iter().filter_map(|gpu| Branch::last_for(gpu.capability)).min();
+        let present = host.driver.as_ref().unwrap().parse().unwrap();
+        let last = host
+            .gpus
+            .iter()
+            .filter_map(|gpu| Branch::last_for(gpu.capability))
+            .filter(|&last| last >= present)
+            .min();
         assert!(
             decision.min_driver.zip(last).is_none_or(|(advised, last)| advised <= last),
             "{host:?}"

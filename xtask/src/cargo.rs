@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::env;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use serde::Deserialize;
 use xshell::{Cmd, Shell};
 
@@ -29,6 +29,7 @@ pub struct Package {
     pub description: Option<String>,
     pub license: Option<String>,
     pub repository: Option<String>,
+    pub default_run: Option<String>,
     pub features: std::collections::BTreeMap<String, Vec<String>>,
     targets: Vec<Target>,
 }
@@ -90,31 +91,56 @@ impl Metadata {
         Ok(serde_json::from_slice(&output.stdout)?)
     }
 
-    /// The package that `cargo.package` names, or else the only one that can be meant.
-    pub fn package_for(&self, cargo: &config::Cargo) -> Result<&Package> {
-        let is_meant = |package: &&Package| match (&cargo.package, cargo.bins.first()) {
-            (Some(name), _) => package.name == *name,
-            (None, Some(bin)) => package.bins().any(|own| own == bin),
-            (None, None) => self.workspace_default_members.contains(&package.id),
-        };
-        let names: Vec<&str> = self.packages.iter().map(|package| &*package.name).collect();
-        let [package] = self.packages.iter().filter(is_meant).collect::<Vec<_>>()[..] else {
-            bail!(
-                "{} does not name one package of this workspace\nhint: set `cargo.package` to one of: {}",
+    /// The package that `cargo.package` names, then those that have the other `cargo.bins`.
+    /// With neither, the workspace's only default member.
+    pub fn packages_for(&self, cargo: &config::Cargo) -> Result<Vec<&Package>> {
+        let mut packages: Vec<&Package> = Vec::new();
+        if cargo.package.is_some() || cargo.bins.is_empty() {
+            let is_meant = |package: &&Package| match &cargo.package {
+                Some(name) => package.name == *name,
+                None => self.workspace_default_members.contains(&package.id),
+            };
+            packages.extend(self.packages.iter().filter(is_meant));
+            let names: Vec<&str> = self.packages.iter().map(|package| &*package.name).collect();
+            ensure!(
+                packages.len() == 1,
+                "{} does not name one package of this workspace\n\
+                 hint: set `cargo.package` to one of: {}",
                 config::PATH,
                 names.join(", ")
             );
+        }
+        for bin in &cargo.bins {
+            let has_it = |package: &&Package| package.bins().any(|own| own == bin);
+            if !packages.iter().any(has_it) {
+                let known: Vec<&str> = self.packages.iter().flat_map(Package::bins).collect();
+                let unknown = || {
+                    format!(
+                        "there is no binary `{bin}`\nhint: `cargo.bins` can name: {}",
+                        known.join(", ")
+                    )
+                };
+                packages.push(self.packages.iter().find(has_it).with_context(unknown)?);
+            }
+        }
+        // `crate/feature` is for Cargo to judge.
+        let is_known = |feature: &&String| {
+            feature.contains('/')
+                || packages.iter().any(|package| package.features.contains_key(*feature))
         };
-        if let Some(unknown) = cargo.bins.iter().find(|bin| !package.bins().any(|own| own == *bin))
-        {
-            let known: Vec<&str> = package.bins().collect();
+        if let Some(unknown) = cargo.features.iter().find(|feature| !is_known(feature)) {
+            let known: Vec<&str> = packages
+                .iter()
+                .flat_map(|package| package.features.keys())
+                .map(String::as_str)
+                .collect();
             bail!(
-                "package {} has no binary `{unknown}`\nhint: `cargo.bins` can name: {}",
-                package.name,
+                "{} has no feature `{unknown}`\nhint: `cargo.features` can name: {}",
+                packages[0].name,
                 known.join(", ")
             );
         }
-        Ok(package)
+        Ok(packages)
     }
 }
 
@@ -128,16 +154,14 @@ impl Package {
 impl config::Cargo {
     /// False for a variant that has only the gate.
     pub fn builds_something(&self) -> bool {
-        self.package.is_some() || !self.bins.is_empty()
+        self.package.is_some() || !self.bins.is_empty() || !self.features.is_empty()
     }
 
-    /// The arguments that select the package, its features and the platform.
-    pub fn selection(&self, package: &Package) -> Vec<String> {
-        let mut arguments = vec![
-            "--locked".to_owned(),
-            format!("--package={}", package.name),
-            format!("--target={}", PLATFORM.rust_target),
-        ];
+    /// The arguments that select the packages, their features and the platform.
+    pub fn selection(&self, packages: &[&Package]) -> Vec<String> {
+        let mut arguments =
+            vec!["--locked".to_owned(), format!("--target={}", PLATFORM.rust_target)];
+        arguments.extend(packages.iter().map(|package| format!("--package={}", package.name)));
         arguments.extend(self.features.iter().map(|feature| format!("--features={feature}")));
         arguments.extend((!self.default_features).then(|| "--no-default-features".to_owned()));
         arguments

@@ -20,8 +20,13 @@ use crate::oci::{self, Change, Digest, Filesystem, Hashing, Image, Layer, Layout
 const LARGEST_IN_MEMORY: u64 = 48 << 20;
 const WORTH_REMEMBERING: u64 = 1_500_000;
 /// Files under these are kept whole, because audits and attestations parse them.
-const KEPT_FOLDERS: [&str; 4] =
-    ["/usr/share/archfit/", "/usr/share/doc/archfit/", "/etc/ld.so.conf", "/etc/passwd"];
+const KEPT_FOLDERS: [&str; 5] = [
+    "/usr/share/archfit/",
+    "/usr/share/doc/archfit/",
+    "/etc/ld.so.conf",
+    "/etc/passwd",
+    "/etc/group",
+];
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct FileFacts {

@@ -47,3 +47,12 @@ pub fn toolkit_major(soname: &str) -> Option<u32> {
     let is_versioned = VERSIONED_WITH_TOOLKIT.iter().any(|name| stem.starts_with(name));
     version.split('.').next()?.parse().ok().filter(|_| is_versioned)
 }
+
+/// A glob of the libraries that `soname` loads with dlopen, and is useless without.
+pub fn companions(soname: &str) -> Option<String> {
+    match soname.split_once(".so.")? {
+        ("libcudnn", major) => Some(format!("libcudnn_*.so.{major}")),
+        ("libnvrtc", major) => Some(format!("libnvrtc-builtins.so.{major}.?")),
+        _ => None,
+    }
+}

@@ -3,8 +3,8 @@
 use std::path::Path;
 
 use anyhow::Result;
-use object::read::elf::{Dyn, ElfFile64, FileHeader, ProgramHeader};
-use object::{Endianness, Object, ObjectKind, ReadCache, ReadRef, elf};
+use object::read::elf::{Dyn, FileHeader, ProgramHeader, SectionHeader};
+use object::{Endianness, ReadCache, ReadRef, StringTable, elf};
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -29,25 +29,28 @@ impl Linkage {
 
     /// `None` for anything but a 64-bit program or shared library for a CPU.
     pub fn parse<'a>(data: impl ReadRef<'a>) -> Option<Self> {
-        let file = ElfFile64::<Endianness, _>::parse(data).ok()?;
-        let (endian, sections) = (file.endian(), file.elf_section_table());
-        let is_linked = matches!(file.kind(), ObjectKind::Executable | ObjectKind::Dynamic);
-        if !is_linked || file.elf_header().e_machine(endian) == elf::EM_CUDA {
+        let header = elf::FileHeader64::<Endianness>::parse(data).ok()?;
+        let endian = header.endian().ok()?;
+        let is_linked = matches!(header.e_type(endian), elf::ET_EXEC | elf::ET_DYN);
+        if !is_linked || header.e_machine(endian) == elf::EM_CUDA {
             return None;
         }
+        let sections = header.sections(endian, data).ok()?;
         let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
-        let mut segments = file.elf_program_headers().iter();
+        let mut segments = header.program_headers(endian, data).ok()?.iter();
         let mut linkage = Self {
             interpreter: segments
                 .find_map(|segment| segment.interpreter(endian, data).ok()?)
                 .map(text),
-            has_symbols: file.section_by_name(".symtab").is_some() || file.has_debug_symbols(),
+            has_symbols: sections.iter().any(|section| section.sh_type(endian) == elf::SHT_SYMTAB),
             ..Self::default()
         };
         let Some((entries, link)) = sections.dynamic(endian, data).ok()? else {
             return Some(linkage);
         };
-        let strings = sections.strings(endian, data, link).ok()?;
+        // Read whole: through a cache, each string would be a read of its own.
+        let table = sections.section(link).ok()?.data(endian, data).ok()?;
+        let strings: StringTable = StringTable::new(table);
         for entry in entries {
             let value = || entry.string(endian, strings).ok().map(text);
             match entry.tag(endian) {

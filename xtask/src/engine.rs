@@ -59,8 +59,11 @@ impl EngineChoice {
             return Ok(engine);
         }
         let mut refusals = Vec::new();
-        for program in
-            self.program.as_deref().map_or(vec!["docker", "podman"], |program| vec![program])
+        for program in self
+            .program
+            .as_deref()
+            .filter(|program| !program.is_empty())
+            .map_or(vec!["docker", "podman"], |program| vec![program])
         {
             let engine = Engine { program: program.to_owned(), is_podman: false };
             match engine.ask(&["version"]) {
@@ -189,18 +192,15 @@ impl Engine {
     ) -> Result<String> {
         let text = std::fs::read_to_string(dockerfile)
             .with_context(|| format!("cannot read {}", dockerfile.display()))?;
-        let mut build = self.command(&["build", "--tag", tag, "--file"])?;
+        // Only `buildx build` follows `buildx use`, and a remote builder returns an image only if asked.
+        let has_buildx = !self.is_podman && self.ask(&["buildx", "version"]).is_ok();
+        let mut build =
+            self.command(if has_buildx { &["buildx", "build", "--load"] } else { &["build"] })?;
         let declared = arguments.iter().filter(|(name, _)| text.contains(name));
         build
+            .args(["--tag", tag, "--file"])
             .arg(dockerfile)
             .args(declared.map(|(name, value)| format!("--build-arg={name}={value}")));
-        // A remote builder keeps the result to itself unless it is asked.
-        if !self.is_podman
-            && std::env::var("DOCKER_BUILDKIT").as_deref() != Ok("0")
-            && self.ask(&["buildx", "version"]).is_ok()
-        {
-            build.arg("--load");
-        }
         let status = build.arg(context).stdout(std::io::stderr()).status()?;
         ensure!(
             status.success(),

@@ -72,7 +72,7 @@ impl Project {
     pub fn main_package(&self) -> Result<Option<&Package>> {
         let metadata = self.metadata()?;
         match self.config.variants.iter().find(|variant| variant.cargo.builds_something()) {
-            Some(variant) => metadata.package_for(&variant.cargo).map(Some),
+            Some(variant) => Ok(metadata.packages_for(&variant.cargo)?.first().copied()),
             None => Ok(metadata.packages.first().filter(|_| metadata.packages.len() == 1)),
         }
     }

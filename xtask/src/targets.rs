@@ -1,8 +1,10 @@
 //! The GPUs that an arch list lays claim to, for the gates to hold an image against.
 
+use std::collections::BTreeSet;
 use std::fmt;
 
-use archfit::arch::{ArchList, Capability, Suffix};
+use archfit::arch::{ArchList, Capability, Fit};
+use archfit::cards::GENERATIONS;
 
 /// Newer than any that exists, so only PTX can reach it.
 pub const FUTURE_GPU: Capability = Capability::from_sm(990).expect("99.0 is a valid capability");
@@ -13,22 +15,18 @@ pub struct Claim {
     pub through_ptx: bool,
 }
 
-/// Each declared capability and, if there is portable PTX, every GPU still to come.
+/// Each declared capability, each known GPU that the list reaches and, if there is portable PTX,
+/// every GPU still to come.
 pub fn claims(archs: &ArchList) -> Vec<Claim> {
-    let mut claims: Vec<Claim> = archs
-        .sass
-        .iter()
-        .map(|target| Claim { gpu: target.capability, through_ptx: false })
-        .collect();
-    claims.dedup();
-    if archs.ptx.iter().any(|target| target.suffix == Suffix::None) {
-        claims.push(Claim { gpu: FUTURE_GPU, through_ptx: true });
-    }
-    claims
+    let declared = archs.sass.iter().map(|target| target.capability);
+    let known = GENERATIONS.iter().map(|generation| generation.capability);
+    let gpus: BTreeSet<Capability> = declared.chain(known).chain([FUTURE_GPU]).collect();
+    let reached = gpus.into_iter().filter(|&gpu| archs.fit(gpu) == Fit::Yes);
+    reached.map(|gpu| Claim { gpu, through_ptx: archs.sass_fit(gpu) != Fit::Yes }).collect()
 }
 
 impl fmt::Display for Claim {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if self.through_ptx { f.write_str("newer GPUs (+PTX)") } else { self.gpu.fmt(f) }
+        if self.gpu == FUTURE_GPU { f.write_str("newer GPUs (+PTX)") } else { self.gpu.fmt(f) }
     }
 }

@@ -23,7 +23,7 @@ fn audit(variant: &str, archs: &str, libraries: &[&str]) -> Run {
 #[test]
 fn pytorch_2_6_has_no_code_for_blackwell() {
     audit("cuda", "[75, 80, 86, 89, 90, 100, 120]", &["libtorch_cuda.so"])
-        .fails_with(&["/usr/lib64/libtorch_cuda.so has no code for 10.0, 12.0;"]);
+        .fails_with(&["/usr/lib64/libtorch_cuda.so has no code for 10.0, 10.3, 12.0;"]);
 }
 
 #[test]

@@ -23,7 +23,6 @@ pub(crate) use context::{Argument, Buffer, Context, Grid, Module};
 pub(super) use probe::probe_gpu;
 
 const SONAME: &str = "libcuda.so.1";
-const STUB_LIBRARY: u32 = 34;
 
 /// Calls a driver function with the argument types of cudarc's binding for it.
 macro_rules! call {
@@ -78,8 +77,10 @@ impl Driver {
         let preferred =
             unsafe { (by_soname.is_ok() || sys::is_culib_present()).then(|| sys::culib()) };
         match (preferred.map(|library| Self { library }), by_soname) {
-            // cudarc tries libcuda.so first, and that name is often the toolkit's stub.
-            (Some(driver), Ok(library)) if driver.is_stub() => Some(Ok(Self { library })),
+            // cudarc tries libcuda.so first, which can be the toolkit's stub or an old driver's.
+            (Some(driver), Ok(library)) if driver.address() != (Self { library }).address() => {
+                Some(Ok(Self { library }))
+            }
             (Some(driver), _) => Some(Ok(driver)),
             (None, Err(error)) if !error.starts_with(&format!("{SONAME}: cannot open")) => {
                 Some(Err(Failure::Unloadable(error.clone())))
@@ -102,20 +103,19 @@ impl Driver {
         unsafe { call!(self, cuDriverGetVersion(&raw mut version)) }.map(|()| version)
     }
 
-    fn is_stub(self) -> bool {
-        self.version().is_err_and(|failure| failure.code() == Some(STUB_LIBRARY))
+    /// Somewhere in the library's code.
+    fn address(self) -> Option<usize> {
+        // SAFETY: the symbol is read as an address and never called.
+        unsafe { self.symbol("cuInit") }.ok()
     }
 
     fn describe(self) -> facts::Library {
         let maps = std::fs::read_to_string("/proc/self/maps").unwrap_or_default();
-        // SAFETY: both symbols are read as addresses and never called.
-        let (init, simulated) = unsafe {
-            (self.symbol::<usize>("cuInit"), self.symbol::<usize>("archfit_simulated_driver"))
-        };
         facts::Library {
             version: self.version().ok().and_then(CudaVersion::from_driver_api),
-            path: init.ok().and_then(|address| mapped_file(&maps, address)),
-            simulated: simulated.is_ok(),
+            path: self.address().and_then(|address| mapped_file(&maps, address)),
+            // SAFETY: the symbol is only looked for.
+            simulated: unsafe { self.symbol::<usize>("archfit_simulated_driver") }.is_ok(),
         }
     }
 

@@ -20,13 +20,18 @@ pub(in crate::host) fn probe_gpu(ordinal: u32, fatbin: Option<&Path>, emit: &dyn
     };
     emit(Event::Init(started.clone().map(|(_, count)| count)));
     let Ok((driver, 1..)) = started else { return };
-    let attempt = driver.device(ordinal).and_then(|device| launch(device, fatbin, emit));
-    if let Err(failure) = attempt {
-        emit(Event::Launch(Err(failure)));
+    match driver.device(ordinal).and_then(|device| open(device, fatbin, emit)) {
+        // Reported while the context lives: a driver that hangs on release must not undo the result.
+        Ok((context, fatbin)) => emit(Event::Launch(launch(&context, &fatbin))),
+        Err(failure) => emit(Event::Launch(Err(failure))),
     }
 }
 
-fn launch(device: Device, fatbin: Option<&Path>, emit: &dyn Fn(Event)) -> Result<(), Failure> {
+fn open(
+    device: Device,
+    fatbin: Option<&Path>,
+    emit: &dyn Fn(Event),
+) -> Result<(Context, Fatbin), Failure> {
     let identity = facts::Device {
         name: device.name(),
         uuid: device.uuid(),
@@ -41,8 +46,11 @@ fn launch(device: Device, fatbin: Option<&Path>, emit: &dyn Fn(Event)) -> Result
     // With unified memory the page cache counts as used, so the figure means little.
     let free_mib = context.free_mib().filter(|_| !device.shares_host_memory());
     emit(Event::Device(facts::Device { free_mib, ..identity }));
+    Ok((context, fatbin))
+}
 
-    let module = context.load(&fatbin)?;
+fn launch(context: &Context, fatbin: &Fatbin) -> Result<u32, Failure> {
+    let module = context.load(fatbin)?;
     let out = context.allocate(kernel::OUTPUT_WORDS * size_of::<u32>())?;
     let nonce = kernel::nonce();
     let grid = Grid { blocks: [1, 1], threads: [kernel::THREADS, 1], shared_bytes: 0 };
@@ -52,7 +60,5 @@ fn launch(device: Device, fatbin: Option<&Path>, emit: &dyn Fn(Event)) -> Result
     }?;
     let bytes = out.download()?;
     let words: Vec<u32> = bytes.as_chunks().0.iter().copied().map(u32::from_ne_bytes).collect();
-    // Reported before the clean-up, so that a driver which hangs there does not undo the result.
-    emit(Event::Launch(kernel::verify(&words, nonce)));
-    Ok(())
+    kernel::verify(&words, nonce)
 }

@@ -1,5 +1,6 @@
 //! A CPU image has nothing of CUDA. In a GPU image, every file with GPU code covers every declared arch.
 
+use archfit::arch::Suffix;
 use archfit::catalog::GpuSupport;
 use archfit::gpu_code::{GpuCode, Support};
 use archfit::pack::DEFAULT_FOLDER;
@@ -71,6 +72,8 @@ fn coverage(path: &str, code: &GpuCode, gpu: &GpuSupport) -> Vec<Finding> {
         let hint = if is_single_arch {
             "if its build takes one arch only, as candle's does, set `one-per-arch: true` on the variant; \
              otherwise make its build script read CUDAARCHS, and reuse no kernels of an earlier build"
+        } else if archs.sass.union(&archs.ptx).all(|target| target.suffix == Suffix::Specific) {
+            "its code is for one GPU only, so declare that arch with its `a` suffix"
         } else {
             "build it for the variant's archs (build scripts get CUDAARCHS), declare fewer `archs`, \
              or accept the gap under `waivers`"

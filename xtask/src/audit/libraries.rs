@@ -1,13 +1,16 @@
 //! Every needed library resolves inside the image, and none of the driver's is shipped.
 
+use wildmatch::WildMatch;
+
 use super::{Subject, file_name};
 use crate::conventions::{DRIVER_NEEDS, PRIVATE_LIBRARY_FOLDER, SYSTEM_LIBRARY_FOLDER};
-use crate::cuda_names::is_driver_library;
+use crate::cuda_names::{companions, is_driver_library};
 use crate::elf::Linkage;
 use crate::finding::Finding;
 use crate::oci::Kind;
 
-const ADD_IT: &str = "add the package that has it to `packages`";
+const ADD_IT: &str =
+    "add the package that has it to `packages`; on a base, also name it in `libraries`";
 
 pub(super) fn check(subject: &Subject) -> Vec<Finding> {
     let search = search_path(subject);
@@ -28,13 +31,26 @@ pub(super) fn check(subject: &Subject) -> Vec<Finding> {
         let message = format!("{soname} is missing, so the driver's libcuda could not be loaded");
         findings.push(Finding::error(message, "use a base with a complete glibc, or none"));
     }
-    for soname in subject
-        .variant
-        .libraries
-        .iter()
-        .filter(|soname| resolve(subject, soname, &search).is_none())
-    {
-        findings.push(super::rebuild(format!("{soname}, which `libraries` names, is missing")));
+    let names: Vec<&str> = subject
+        .contents
+        .entries()
+        .map(|(path, _)| file_name(path))
+        .filter(|name| name.contains(".so"))
+        .collect();
+    let is_absent = |pattern: &str| {
+        let pattern = WildMatch::new(pattern);
+        !names.iter().any(|name| pattern.matches(name))
+    };
+    for pattern in subject.variant.libraries.iter().filter(|pattern| is_absent(pattern)) {
+        findings.push(super::rebuild(format!("{pattern}, which `libraries` names, is missing")));
+    }
+    for (path, file) in subject.own_contents.files() {
+        let wanted = file.linkage.as_ref().and_then(|linkage| companions(linkage.soname.as_ref()?));
+        if let Some(pattern) = wanted.filter(|pattern| is_absent(pattern)) {
+            let message = format!("{path} loads {pattern} at run time, and the image has none");
+            findings
+                .push(Finding::error(message, "add them as that library was added").about(path));
+        }
     }
     findings
 }
@@ -61,8 +77,10 @@ fn driver_libraries(subject: &Subject) -> Vec<Finding> {
 
 fn unresolved(subject: &Subject, path: &str, linkage: &Linkage, search: &[String]) -> Vec<Finding> {
     let folder = path.rsplit_once('/').unwrap_or_default().0;
+    // What is in this folder is loaded through an RPATH, which its own dependencies inherit.
+    let inherited = (folder == PRIVATE_LIBRARY_FOLDER).then(|| folder.to_owned());
     let search: Vec<String> =
-        linkage.search_folders(folder).chain(search.iter().cloned()).collect();
+        linkage.search_folders(folder).chain(inherited).chain(search.iter().cloned()).collect();
     let mut findings = Vec::new();
     if let Some(loader) =
         linkage.interpreter.as_ref().filter(|loader| subject.contents.file(loader).is_none())
@@ -108,8 +126,7 @@ fn search_path(subject: &Subject) -> Vec<String> {
     let variables = subject.image.config.config.variables();
     let from_environment =
         variables.get("LD_LIBRARY_PATH").into_iter().flat_map(|list| list.split(':'));
-    let mut folders: Vec<String> =
-        [PRIVATE_LIBRARY_FOLDER].into_iter().chain(from_environment).map(str::to_owned).collect();
+    let mut folders: Vec<String> = from_environment.map(str::to_owned).collect();
     // ld.so.conf counts only once ldconfig has turned it into a cache.
     if subject.contents.file("/etc/ld.so.cache").is_some() {
         let confs =

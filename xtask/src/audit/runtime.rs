@@ -29,12 +29,12 @@ fn user(subject: &Subject) -> Vec<Finding> {
     }
     let folder =
         |path: &str| subject.contents.open(path).filter(|entry| matches!(entry.kind, Kind::Folder));
-    let is_owned = folder(&wanted.workdir)
+    let is_owned = folder(wanted.owned_folder())
         .is_some_and(|entry| entry.uid == u64::from(wanted.user.uid) && entry.mode & 0o200 != 0);
-    if !is_owned && wanted.workdir != "/tmp" {
-        problems.push(format!("user {} does not own {}", wanted.user, wanted.workdir));
+    if !is_owned && wanted.owned_folder() != "/tmp" {
+        problems.push(format!("user {} does not own {}", wanted.user, wanted.owned_folder()));
     }
-    if !folder("/tmp").is_some_and(|entry| entry.mode & 0o003 == 0o003) {
+    if folder("/tmp").is_none_or(|entry| entry.mode & 0o003 != 0o003) {
         problems.push("/tmp is not writable by every user".to_owned());
     }
     problems.into_iter().map(rebuild).collect()
@@ -122,7 +122,9 @@ fn programs(subject: &Subject) -> Vec<Finding> {
     };
     let exists = |program: &str| match program {
         _ if program.starts_with('/') => is_program(program.to_owned()),
-        _ if program.contains('/') => is_program(format!("{}/{program}", wanted.workdir)),
+        _ if program.contains('/') => {
+            is_program(format!("{}/{program}", config.working_dir.as_deref().unwrap_or_default()))
+        }
         _ => variables.get("PATH").is_some_and(|path| {
             path.split(':').any(|folder| is_program(format!("{folder}/{program}")))
         }),

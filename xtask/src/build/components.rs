@@ -77,8 +77,9 @@ fn conda_component(package: &crate::lock::Package) -> Component {
 }
 
 fn crate_component(id: &str, manifest: &Path) -> Result<Component> {
-    let field = |name: &str| package_field(manifest, name);
-    let name = field("name")?.unwrap_or_default();
+    let package = package_table(manifest)?;
+    let field = |name: &str| package_field(manifest, &package, name);
+    let name = field("name").unwrap_or_default();
     // A package id ends in `#VERSION` or `#NAME@VERSION`.
     let version = id.rsplit(['#', '@']).next().unwrap_or_default().to_owned();
     Ok(Component {
@@ -86,23 +87,33 @@ fn crate_component(id: &str, manifest: &Path) -> Result<Component> {
         purl: format!("pkg:cargo/{name}@{}", version.replace('+', "%2B")),
         name,
         version,
-        license: field("license")?,
+        license: field("license"),
         sha256: None,
         license_files: Vec::new(),
     })
 }
 
-/// A text field of `[package]`, or of the `[workspace.package]` that it inherits from.
-fn package_field(manifest: &Path, name: &str) -> Result<Option<String>> {
-    let read = |path: &Path| anyhow::Ok(toml::from_slice::<toml::Value>(&files::read(path)?)?);
-    let field = |table: Option<&toml::Value>| table?.get("package")?.get(name).cloned();
-    Ok(match field(Some(&read(manifest)?)) {
-        Some(toml::Value::String(text)) => Some(text),
-        Some(_) => (manifest.ancestors().skip(1))
-            .find_map(|folder| field(read(&folder.join("Cargo.toml")).ok()?.get("workspace")))
-            .and_then(|value| value.as_str().map(str::to_owned)),
-        None => None,
-    })
+/// The `[package]` table. Cargo writes it first in a published crate, whose other tables are long.
+fn package_table(manifest: &Path) -> Result<toml::Value> {
+    let text = String::from_utf8(files::read(manifest)?)?;
+    let table = |text: &str| text.parse::<toml::Table>().ok()?.remove("package");
+    let end =
+        text.match_indices("\n[").nth(1).filter(|_| manifest.with_extension("toml.orig").exists());
+    let head = end.and_then(|(end, _)| table(&text[..end]));
+    head.or_else(|| table(&text)).with_context(|| format!("{} has no package", manifest.display()))
+}
+
+/// A text field of a package, which may inherit it from `[workspace.package]`.
+fn package_field(manifest: &Path, package: &toml::Value, name: &str) -> Option<String> {
+    let inherited = |folder: &Path| {
+        let root: toml::Value =
+            toml::from_slice(&files::read(&folder.join("Cargo.toml")).ok()?).ok()?;
+        Some(root.get("workspace")?.get("package")?.get(name)?.as_str()?.to_owned())
+    };
+    match package.get(name)? {
+        toml::Value::String(text) => Some(text.clone()),
+        _ => manifest.ancestors().skip(1).find_map(inherited),
+    }
 }
 
 /// A crate's own licence files, or else those at the root of its workspace.

@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 use std::env;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail};
+use anyhow::Result;
 use archfit::arch::{ArchList, Suffix, Target};
 use xshell::Cmd;
 
-use crate::config::{self, Variant};
+use crate::config::Variant;
 use crate::conventions::PRIVATE_LIBRARY_FOLDER;
 use crate::platform::PLATFORM;
 use crate::progress;
@@ -46,20 +46,17 @@ impl Environment {
     /// For building `variant` of the workspace at `root`.
     pub fn for_variant(root: &Path, variant: &Variant, toolchain: &Toolchain) -> Result<Self> {
         let mut environment = Self::shared(&toolchain.shared);
-        let sees_own = variant.cargo.uses_toolkit || variant.gpu.is_none();
-        let own = toolchain.own.as_ref().filter(|_| sees_own);
-        if let Some(own) = own {
+        let gpu = variant.gpu.as_ref().filter(|_| variant.cargo.uses_toolkit);
+        if let Some(own) =
+            toolchain.own.as_ref().filter(|_| gpu.is_some() || variant.has_own_packages())
+        {
             environment.add_prefix(own);
-            if let Some(gpu) = &variant.gpu {
+            if let Some(gpu) = gpu {
                 environment.add_toolkit(own, &toolchain.shared, &gpu.archs)?;
             }
         }
         for (name, value) in &variant.cargo.env {
-            let value = expand(value, root, &toolchain.shared, toolchain.own.as_ref());
-            environment.set(
-                name,
-                value.with_context(|| format!("`cargo.env.{name}` in {}", config::PATH))?,
-            );
+            environment.set(name, expand(value, root, toolchain));
         }
 
         // Our flags go in a variable that overrides all others, so those are carried over.
@@ -179,22 +176,11 @@ fn torch_arch_list(archs: &ArchList) -> String {
 }
 
 /// Fills in the three placeholders. No shell is involved.
-pub(super) fn expand(
-    value: &str,
-    root: &Path,
-    shared: &Prefix,
-    own: Option<&Prefix>,
-) -> Result<String> {
-    let expanded = value
-        .replace("${prefix}", &text(&shared.0))
-        .replace("${variant-prefix}", &text(&own.unwrap_or(shared).0))
-        .replace("${workspace}", &text(root));
-    if expanded.contains("${") {
-        bail!(
-            "`{value}` has an unknown placeholder\nhint: there are ${{prefix}}, ${{variant-prefix}} and ${{workspace}}"
-        );
-    }
-    Ok(expanded)
+pub(super) fn expand(value: &str, root: &Path, toolchain: &Toolchain) -> String {
+    value
+        .replace("${prefix}", &text(&toolchain.shared.0))
+        .replace("${variant-prefix}", &text(&toolchain.own.as_ref().unwrap_or(&toolchain.shared).0))
+        .replace("${workspace}", &text(root))
 }
 
 fn text(path: &Path) -> String {

@@ -33,6 +33,8 @@ pub(super) fn write<'a>(
         all.extend(own.iter().map(|key| (key.clone(), json!({}))));
         (!all.is_empty()).then_some(all)
     };
+    let base_workdir =
+        inherited.working_dir.clone().filter(|folder| !matches!(&**folder, "" | "/"));
     let (entrypoint, cmd) = start(image);
     let config = RunConfig {
         user: Some(image.user.to_string()),
@@ -41,7 +43,11 @@ pub(super) fn write<'a>(
         entrypoint: Some(entrypoint),
         cmd: (!cmd.is_empty()).then_some(cmd),
         volumes: with(&inherited.volumes, &image.volumes),
-        working_dir: Some(image.workdir.clone()),
+        working_dir: image
+            .workdir
+            .clone()
+            .or(base_workdir)
+            .or(Some(image.owned_folder().to_owned())),
         labels: labels(project, variant, catalog, checkout, base)?,
         stop_signal: image.stop_signal.clone().or(inherited.stop_signal),
         healthcheck: image.healthcheck.as_ref().map(healthcheck).or(inherited.healthcheck),
@@ -97,6 +103,11 @@ fn environment(variant: &Variant, base: &RunConfig) -> Vec<String> {
             Some(value) => variables.insert(name, value.clone()),
             None => variables.remove(name.as_str()),
         };
+    }
+    // A base's programs have no RPATH of ours to find these by.
+    if variant.base.is_some() && !variant.libraries.is_empty() {
+        let search = variables.entry("LD_LIBRARY_PATH").or_default();
+        *search = format!("{search}:{}", conventions::PRIVATE_LIBRARY_FOLDER);
     }
     // Whatever else these hold, the gate and the driver must be found.
     for (name, required) in

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use xshell::{Cmd, Shell};
 
 use super::environment::NVCC_FLAG_VARIABLES;
-use crate::config::{self, Variant};
+use crate::config::Variant;
 use crate::oci::Digest;
 use crate::project::Project;
 use crate::toolchain::Toolchain;
@@ -37,11 +37,6 @@ pub(super) fn compile(
         // nvcc gets a relative path, so that the checkout's location cannot reach its output.
         let (folder, source) =
             source.map_or((&cache, "probe.cu"), |source| (&project.root, source));
-        ensure!(
-            folder.join(source).is_file(),
-            "the kernel {source} does not exist\nhint: `kernels` in {} takes paths from the workspace's root",
-            config::PATH
-        );
         let output = cache.join(Digest::of_debug(&(folder, source, &gpu.archs, toolchain)).short());
         let bytes = match cached(&output) {
             Some(bytes) => bytes,

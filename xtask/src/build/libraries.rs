@@ -4,11 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
+use wildmatch::WildMatch;
 
 use super::rust::Compiled;
 use crate::config::{self, Variant};
 use crate::conventions::{DRIVER_NEEDS, PRIVATE_LIBRARY_FOLDER, SYSTEM_LIBRARY_FOLDER};
-use crate::cuda_names::is_driver_library;
+use crate::cuda_names::{companions, is_driver_library};
 use crate::elf::Linkage;
 use crate::oci::{Content, Node, Tree};
 use crate::platform::PLATFORM;
@@ -36,23 +37,32 @@ pub(super) fn collect(
     let folders: Vec<PathBuf> = [glibc_folder.clone()]
         .into_iter()
         .chain(prefixes)
-        .chain(compiled.library_folders.iter().cloned())
+        .chain(compiled.library_folders.iter().filter(|folder| !is_system_folder(folder)).cloned())
         .collect();
     let find = |soname: &str, nearby: &[PathBuf]| {
         folders.iter().chain(nearby).map(|folder| folder.join(soname)).find(|path| path.is_file())
     };
-    for soname in &variant.libraries {
+    let matching = |pattern: &str| -> Vec<(String, Vec<PathBuf>)> {
+        let entries =
+            folders.iter().flat_map(|folder| folder.read_dir().into_iter().flatten().flatten());
+        let names = entries.filter_map(|entry| entry.file_name().into_string().ok());
+        let pattern = WildMatch::new(pattern);
+        names.filter(|name| pattern.matches(name)).map(|name| (name, Vec::new())).collect()
+    };
+    let always = DRIVER_NEEDS.into_iter().chain([PLATFORM.loader]);
+    let mut pending: Vec<(String, Vec<PathBuf>)> =
+        always.map(|soname| (soname.to_owned(), Vec::new())).collect();
+    for pattern in &variant.libraries {
+        let named = matching(pattern);
         ensure!(
-            find(soname, &[]).is_some() && !soname.contains('/'),
-            "no package of {} has the library {soname}\nhint: in {}, `libraries` takes sonames such as libcudnn.so.9, from `packages`",
+            !named.is_empty(),
+            "no package of {} has the library {pattern}\n\
+             hint: in {}, `libraries` takes sonames such as libcudnn.so.9, from `packages`",
             variant.name,
             config::PATH
         );
+        pending.extend(named);
     }
-
-    let always = DRIVER_NEEDS.into_iter().chain([PLATFORM.loader]).map(str::to_owned);
-    let mut pending: Vec<(String, Vec<PathBuf>)> =
-        always.chain(variant.libraries.clone()).map(|soname| (soname, Vec::new())).collect();
     for program in compiled.binaries.values().map(PathBuf::as_path).chain(files_of(extra_files)) {
         pending.extend(needs(program)?);
     }
@@ -63,6 +73,7 @@ pub(super) fn collect(
         if let Some(path) = find(&soname, &nearby).filter(|_| is_wanted) {
             let path = path.canonicalize()?;
             pending.extend(needs(&path)?);
+            pending.extend(companions(&soname).iter().flat_map(|pattern| matching(pattern)));
             found.insert(soname, path);
         }
     }
@@ -88,6 +99,15 @@ pub(super) fn collect(
         tree.insert(format!("{folder}/{soname}"), node);
     }
     Ok(libraries)
+}
+
+/// pkg-config sends build scripts to this machine's own libraries, which no lock covers.
+fn is_system_folder(folder: &Path) -> bool {
+    let folder = folder.canonicalize().unwrap_or_default();
+    let folder = folder.to_string_lossy();
+    ["/lib", "/usr/lib", "/usr/local/lib/", "/usr/local/cuda"]
+        .iter()
+        .any(|system| format!("{folder}/").starts_with(system))
 }
 
 /// The files on this machine that a tree's nodes are copied from.

@@ -82,7 +82,7 @@ impl<'a> Builder<'a> {
             .push("system", skeleton::system(libraries.glibc, stack.contents(), base.is_some()))?;
         stack.push("libraries", libraries.shared)?;
         stack.push("variant libraries", libraries.own)?;
-        stack.push("user", skeleton::user(variant, base.is_some()))?;
+        stack.push("user", skeleton::user(variant, stack.contents()))?;
         stack.push("files", extra_files)?;
         stack.push("licences", components)?;
         stack.push("binaries", binaries)?;

@@ -78,7 +78,7 @@ impl<'a> Compiler<'a> {
         // Build scripts often miss a changed arch list, so each environment has its own folder.
         let target =
             project.work_folder()?.join("cargo").join(Digest::of_debug(&environment).short());
-        let mut arguments = settings.selection(project.metadata()?.package_for(settings)?);
+        let mut arguments = settings.selection(&project.metadata()?.packages_for(settings)?);
         arguments.push(format!("--profile={}", settings.profile));
         arguments.extend(settings.bins.iter().map(|bin| format!("--bin={bin}")));
         arguments.extend(settings.bins.is_empty().then(|| "--bins".to_owned()));

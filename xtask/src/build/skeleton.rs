@@ -41,27 +41,32 @@ pub(super) fn system(glibc: Tree, below: &Contents, has_base: bool) -> Tree {
     tree
 }
 
-/// The folders that the user owns and, without a base, the account.
-pub(super) fn user(variant: &Variant, has_base: bool) -> Tree {
+/// The folders that the user owns and, unless a base has one for its UID, the account.
+pub(super) fn user(variant: &Variant, below: &Contents) -> Tree {
     let config::User { uid, gid } = variant.image.user;
+    let text =
+        |path: &str| below.file(path).and_then(|file| String::from_utf8(file.bytes.clone()?).ok());
+    let lacks = |table: &str, id: u32| {
+        !table.lines().any(|line| line.split(':').nth(2) == Some(&id.to_string()))
+    };
+    let passwd = text("/etc/passwd").unwrap_or("root:x:0:0::/root:/sbin/nologin".to_owned());
+    let group = text("/etc/group").unwrap_or("root:x:0:".to_owned());
+    let with = |table: &str, is_new: bool, line: String| {
+        Node::data(format!("{}\n{}", table.trim_end(), if is_new { &line } else { "" }))
+    };
+
     let mut tree = Tree::default();
-    let folders = variant.image.volumes.iter().chain([&variant.image.workdir]);
+    let is_new = lacks(&passwd, uid);
+    tree.insert(
+        "/etc/passwd",
+        with(&passwd, is_new, format!("app:x:{uid}:{gid}::{HOME}:/sbin/nologin\n")),
+    );
+    tree.insert("/etc/group", with(&group, lacks(&group, gid), format!("app:x:{gid}:\n")));
+    let folders =
+        variant.image.volumes.iter().map(String::as_str).chain([variant.image.owned_folder()]);
     // /tmp stays everyone's.
-    for folder in folders
-        .map(String::as_str)
-        .chain((!has_base).then_some(HOME))
-        .filter(|&folder| folder != "/tmp")
-    {
+    for folder in folders.chain(is_new.then_some(HOME)).filter(|&folder| folder != "/tmp") {
         tree.insert(folder, Node::Folder { mode: 0o755, uid, gid });
-    }
-    if !has_base {
-        let account = format!("app:x:{uid}:{gid}::{HOME}:/sbin/nologin\n");
-        let root = if uid == 0 { "" } else { "root:x:0:0::/root:/sbin/nologin\n" };
-        tree.insert("/etc/passwd", Node::data(format!("{root}{account}")));
-        tree.insert(
-            "/etc/group",
-            Node::data(format!("{}app:x:{gid}:\n", if gid == 0 { "" } else { "root:x:0:\n" })),
-        );
     }
     tree
 }
@@ -80,12 +85,7 @@ pub(super) fn extra_files(
         add(&mut tree, &bundle.context("the lock has no ca-certificates")?, CA_BUNDLE)?;
     }
     for file in &variant.image.files {
-        let from = project.root.join(expand(
-            &file.from,
-            &project.root,
-            &toolchain.shared,
-            toolchain.own.as_ref(),
-        )?);
+        let from = project.root.join(expand(&file.from, &project.root, toolchain));
         add(&mut tree, &from, &file.to.0).with_context(|| {
             format!("cannot add {} to the image\nhint: `image.files` takes paths from the workspace's root", file.from)
         })?;

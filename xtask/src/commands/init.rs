@@ -41,14 +41,15 @@ pub(super) fn run(start: &Path, repository: Option<&str>) -> Result<()> {
 fn template(repository: &str, package: Option<&Package>) -> String {
     let program = match package {
         Some(package) => {
-            let bins: Vec<&str> = package.bins().collect();
+            let by_name = package.bins().min_by_key(|&bin| bin != package.name);
+let main = package.default_run.as_deref().or(by_name).unwrap_or_default();
             let has_default_cuda = package.features.get("default").is_some_and(|features| features.iter().any(|name| name == "cuda"));
             format!(
-                "cargo:\n  package: {:?}\n  bins: {bins:?}\n{}\n\
+                "cargo:\n  package: {:?}\n{}\n\
                  image:\n  command: [{:?}] # runs behind `archfit exec`\n",
                 package.name,
                 if has_default_cuda { "  default-features: false # they include `cuda`; list the others under `features`\n" } else { "" },
-                bins[0],
+                main,
             )
         }
         None => "version: \"0.1.0\"\n# base: { dockerfile: Dockerfile }\n# image: { command: [python, app.py] }\n".to_owned(),

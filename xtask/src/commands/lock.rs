@@ -1,6 +1,7 @@
 use std::collections::BTreeMap;
 
 use anyhow::{Context, Result};
+use wildmatch::WildMatch;
 
 use crate::config;
 use crate::lock::{self, Lock, LockedBase, Package};
@@ -37,8 +38,13 @@ pub(super) fn run(project: &Project, args: &Args) -> Result<()> {
         let _step = progress::step("Solving", &variant.name);
         // What an earlier variant chose comes first, so that the locks agree wherever they can.
         let own = earlier.get(&*variant.name);
+        // But a package that may differ stays where this variant had it.
+        let may_differ = |package: &&Package| {
+            config.may_differ.iter().any(|pattern| WildMatch::new(pattern).matches(&package.name))
+        };
+        let kept = own.iter().flat_map(|lock| &lock.packages).filter(may_differ);
         let preferred: Vec<Package> =
-            locks.iter().chain(own).flat_map(|lock| lock.packages.clone()).collect();
+            kept.chain(locks.iter().chain(own).flat_map(|lock| &lock.packages)).cloned().collect();
         let specs = [&config.packages[..], &variant.packages].concat();
         let solution = solver.solve(&specs, Some(&shared), &preferred);
         let solution = solution.with_context(|| {

@@ -3,7 +3,6 @@ use archfit::driver::CudaVersion;
 use serde::Serialize;
 
 use crate::project::Project;
-use crate::release;
 
 #[derive(Serialize)]
 struct Matrix<'a> {
@@ -40,7 +39,7 @@ pub(super) fn run(project: &Project) -> Result<()> {
         schema: 1,
         repository: &catalog.repository,
         version: &catalog.version,
-        prerelease: release::is_prerelease(&catalog.version),
+        prerelease: catalog.is_prerelease(),
         gpu_variants: include.iter().filter(|job| job.gpu).map(|job| job.variant).collect(),
         include,
         toolchain_crates: &project.config.toolchain_crates,

@@ -43,7 +43,7 @@ pub struct Variant {
     pub cargo: Cargo,
     /// Empty for a CPU variant.
     pub kernels: Vec<String>,
-    /// Sonames that are loaded with dlopen, and so cannot be found by following links.
+    /// Globs of sonames that are loaded with dlopen, and so cannot be found by following links.
     pub libraries: Vec<String>,
     pub base: Option<Base>,
     pub image: Image,
@@ -67,7 +67,8 @@ pub struct Cargo {
 #[derive(Clone, Debug)]
 pub struct Image {
     pub user: User,
-    pub workdir: String,
+    /// Without it, a base keeps its own.
+    pub workdir: Option<String>,
     pub entrypoint: Vec<String>,
     pub command: Vec<String>,
     /// `None` removes a variable that archfit or the base would set.
@@ -109,7 +110,21 @@ impl Config {
     }
 }
 
+impl Image {
+    /// The folder that the user owns for its data.
+    pub fn owned_folder(&self) -> &str {
+        self.workdir.as_deref().unwrap_or("/data")
+    }
+}
+
 impl Variant {
+    /// Whether it lists packages beyond those that its other settings imply.
+    pub fn has_own_packages(&self) -> bool {
+        self.packages.iter().any(|spec| {
+            !["cuda-nvcc-impl", "cuda-version", "ca-certificates"].contains(&&*spec.package)
+        })
+    }
+
     /// The fatbins that its pack must hold, each with its source. `None` is the probe's.
     pub fn fatbins(&self) -> Vec<(String, Option<&str>)> {
         let probe = self.gpu.iter().map(|_| (archfit::pack::PROBE_FILE.to_owned(), None));

@@ -13,7 +13,7 @@ use crate::platform::PLATFORM;
 use crate::yaml::Document;
 
 const DEFAULT_USER: User = User { uid: 1000, gid: 1000 };
-const DEFAULT_WORKDIR: &str = "/data";
+const PLACEHOLDERS: [&str; 3] = ["${prefix}", "${variant-prefix}", "${workspace}"];
 
 pub(super) fn resolve(document: &Document, file: schema::File) -> Result<Config> {
     let mut variants: Vec<Variant> = Vec::new();
@@ -207,12 +207,7 @@ fn merge_image(shared: &schema::Image, own: &schema::Image) -> Image {
     let env = shared.env.iter().chain(&own.env);
     Image {
         user: own.user.or(shared.user).unwrap_or(DEFAULT_USER),
-        workdir: own
-            .workdir
-            .as_ref()
-            .or(shared.workdir.as_ref())
-            .map_or(DEFAULT_WORKDIR, |path| &path.0)
-            .to_owned(),
+        workdir: own.workdir.as_ref().or(shared.workdir.as_ref()).map(|path| path.0.clone()),
         entrypoint: words(own.entrypoint.as_ref().or(shared.entrypoint.as_ref())),
         command: words(own.command.as_ref().or(shared.command.as_ref())),
         env: env.map(|(key, value)| (key.clone(), value.clone().map(|text| text.0))).collect(),
@@ -246,6 +241,26 @@ fn check_merged(
             let path = if is_shared { &["kernels"][..] } else { &["variants", key, "kernels"] };
             let message = format!("{source} would be a second {fatbin} in the pack");
             return Err(document.error(path, message, "rename the source file"));
+        }
+    }
+    let settings =
+        variant.cargo.env.iter().map(|(name, value)| (vec!["cargo", "env", name], value));
+    let sources = variant.image.files.iter().map(|file| (vec!["image", "files"], &file.from));
+    for (path, value) in settings.chain(sources) {
+        if PLACEHOLDERS
+            .iter()
+            .fold(value.clone(), |rest, known| rest.replace(known, ""))
+            .contains("${")
+        {
+            let is_shared = file.cargo.env.values().any(|text| text.0 == *value)
+                || file.image.files.iter().any(|file| file.from == *value);
+            let path = if is_shared { path } else { [&["variants", key][..], &path].concat() };
+            let hint = format!("there are {}", PLACEHOLDERS.join(", "));
+            return Err(document.error(
+                &path,
+                format!("`{value}` has an unknown placeholder"),
+                hint,
+            ));
         }
     }
     let is_bad = |name: &&String| name.is_empty() || name.contains(['=', '\0']);

@@ -11,7 +11,7 @@ use crate::platform::PLATFORM;
 use crate::project::Project;
 use crate::{cuda_names, toolchain};
 
-/// All findings about the native locks and Cargo.lock.
+/// All findings about the native locks, Cargo.lock and the files that the config names.
 pub fn check(project: &Project) -> Vec<Finding> {
     let config = &project.config;
     let mut findings = Vec::new();
@@ -36,7 +36,26 @@ pub fn check(project: &Project) -> Vec<Finding> {
     findings.extend(shared_everywhere(config, &locks));
     findings.extend(agreement(config, &locks));
     findings.extend(super::crates::check(project));
+    findings.extend(missing_inputs(project));
     findings
+}
+
+/// Found here, so that nothing is downloaded for a build that cannot finish.
+fn missing_inputs(project: &Project) -> Vec<Finding> {
+    let mut paths: BTreeSet<&String> = BTreeSet::new();
+    for variant in &project.config.variants {
+        let files =
+            variant.image.files.iter().map(|file| &file.from).filter(|from| !from.contains("${"));
+        let dockerfile = variant.base.iter().filter_map(|base| base.dockerfile.as_ref());
+        paths.extend(variant.kernels.iter().chain(files).chain(dockerfile));
+    }
+    let missing = |path: &String| {
+        Finding::error(
+            format!("{} names {path}, which does not exist", config::PATH),
+            "paths start at the workspace's root",
+        )
+    };
+    paths.into_iter().filter(|path| !project.root.join(path).exists()).map(missing).collect()
 }
 
 fn relock(message: String) -> Finding {

@@ -9,31 +9,31 @@ use crate::finding::Finding;
 use crate::project::Project;
 
 pub(super) fn check(project: &Project) -> Vec<Finding> {
-    let built: Vec<&Variant> =
-        project.config.variants.iter().filter(|variant| variant.cargo.builds_something()).collect();
-    // Any graph proves that Cargo.lock is current, and only the CPU variants' graphs are read.
-    let cpu: Vec<&Variant> =
-        built.iter().copied().filter(|variant| variant.gpu.is_none()).collect();
+    let built =
+        || project.config.variants.iter().filter(|variant| variant.cargo.builds_something());
+    let has_cpu = built().any(|variant| variant.gpu.is_none());
     let mut seen = BTreeSet::new();
     let mut findings = Vec::new();
-    for variant in if cpu.is_empty() { &built[..built.len().min(1)] } else { &cpu } {
-        let own = match project.metadata().and_then(|metadata| metadata.package_for(&variant.cargo))
-        {
-            Ok(package) => {
-                let selection = variant.cargo.selection(package);
-                if seen.insert(selection.clone()) {
-                    graph_findings(project, variant, &selection)
-                } else {
-                    Vec::new()
+    for variant in built() {
+        let own =
+            match project.metadata().and_then(|metadata| metadata.packages_for(&variant.cargo)) {
+                Ok(packages) => {
+                    // Any graph proves that Cargo.lock is current, and only the CPU variants' are read.
+                    let is_needed = variant.gpu.is_none() || !has_cpu && seen.is_empty();
+                    let selection = variant.cargo.selection(&packages);
+                    if is_needed && seen.insert(selection.clone()) {
+                        graph_findings(project, variant, &selection)
+                    } else {
+                        Vec::new()
+                    }
                 }
-            }
-            Err(error) => {
-                let text = format!("{error:#}");
-                let (message, hint) =
-                    text.split_once("\nhint: ").unwrap_or((&text, "fix Cargo.toml"));
-                vec![Finding::error(message, hint)]
-            }
-        };
+                Err(error) => {
+                    let text = format!("{error:#}");
+                    let (message, hint) =
+                        text.split_once("\nhint: ").unwrap_or((&text, "fix Cargo.toml"));
+                    vec![Finding::error(message, hint)]
+                }
+            };
         findings.extend(own.into_iter().map(|finding| finding.in_variant(&variant.name)));
     }
     findings

@@ -57,21 +57,7 @@ impl Release {
     }
 }
 
-/// As in SemVer, where a `-` after the `+` belongs to the build metadata.
-pub fn is_prerelease(version: &str) -> bool {
-    version.split('+').next().is_some_and(|version| version.contains('-'))
-}
-
 /// The part of `repository:tag` after the colon.
 fn bare_tag(reference: &str) -> &str {
     reference.rsplit(':').next().unwrap_or(reference)
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn build_metadata_makes_no_prerelease() {
-        assert!(super::is_prerelease("1.0.0-rc.1+build"));
-        assert!(!super::is_prerelease("1.0.0+build-7"));
-    }
 }

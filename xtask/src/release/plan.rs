@@ -10,7 +10,7 @@ use semver::Version;
 use serde::Serialize;
 
 use super::breaking::{self, Break};
-use super::{Member, Release, bare_tag, is_prerelease};
+use super::{Member, Release, bare_tag};
 use crate::conventions::{self, CATALOG_LABEL};
 use crate::finding::Finding;
 use crate::oci::spec::{Descriptor, Index};
@@ -99,7 +99,7 @@ impl Plan {
 
         let version = &release.catalog.version;
         let newer = previous.iter().flatten().find_map(|old| old.version_above(version));
-        let moves_latest = newer.is_none() && !is_prerelease(version);
+        let moves_latest = newer.is_none() && !release.catalog.is_prerelease();
         match newer {
             Some(newer) => findings.push(Finding::warning(
                 format!("the `latest` tags stay on {newer}, which is newer than {version}"),
@@ -110,7 +110,7 @@ impl Plan {
                 let is_fatal = moves_latest && !overrides.allow_breaking;
                 findings
                     .extend(breaks(release, &previous).into_iter().map(|it| report(it, is_fatal)));
-                findings.extend(blind_spots(release, &previous, moves_latest));
+                findings.extend(blind_spots(release, &previous));
             }
         }
         tags.extend(latest_steps(release, &previous, moves_latest));
@@ -208,21 +208,16 @@ fn report(Break { message, advice }: Break, is_fatal: bool) -> Finding {
     }
 }
 
-/// What the comparison could not see, or the release cannot mend.
-fn blind_spots(release: &Release, previous: &[Option<Previous>], moves: bool) -> Vec<Finding> {
+/// What the comparison could not see.
+fn blind_spots(release: &Release, previous: &[Option<Previous>]) -> Vec<Finding> {
     let warning = |(member, old): (&Member, &Option<Previous>)| {
         let tag = member.candidate.moving_tag();
-        match old {
-            Some(Previous { catalog: None, .. }) => Some(Finding::warning(
+        old.as_ref().filter(|old| old.catalog.is_none()).map(|_| {
+            Finding::warning(
                 format!("archfit did not build the present {tag}, so its GPUs were not compared"),
                 format!("`{} inspect {tag}` shows what it runs on", crate::command_name()),
-            )),
-            None if !moves => Some(Finding::warning(
-                format!("the images' catalog names {tag}, which only a full release creates"),
-                format!("until then, point testers to {}", member.candidate.version_tag()),
-            )),
-            _ => None,
-        }
+            )
+        })
     };
     release.members.iter().zip(previous).filter_map(warning).collect()
 }

@@ -64,7 +64,7 @@ pub(super) fn for_variant(catalog: &Catalog, own: &Variant) -> Vec<Scenario> {
                 .variants
                 .iter()
                 .find(|variant| variant.gpu.is_none())
-                .map(|cpu| cpu.tag().to_owned()),
+                .map(|cpu| catalog.tags_to_advise(cpu)[0].clone()),
             ..refusal(catalog, gpu, Branch::last_for(gpu).unwrap_or(support.min_driver))
         }
     }));
@@ -129,7 +129,8 @@ fn refusal(catalog: &Catalog, gpu: Capability, driver: Branch) -> Scenario {
         command: "doctor",
         state: State::ArchMismatch,
         exit_code: 3,
-        switch_to: first_choice(catalog, gpu, driver).map(|variant| variant.tag().to_owned()),
+        switch_to: first_choice(catalog, gpu, driver)
+            .map(|variant| catalog.tags_to_advise(variant)[0].clone()),
     }
 }
 

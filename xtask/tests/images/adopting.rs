@@ -166,3 +166,53 @@ fn reproduce_names_the_file_that_holds_a_build_path() {
         .run(&["reproduce", "cpu"])
         .fails_with(&["cpu: two builds differ, first in /usr/local/bin/app"]);
 }
+
+#[test]
+#[ignore = "needs the toolchain and Docker: run `cargo xtask ci`"]
+fn binaries_of_several_members_share_an_image() {
+    let workspace = Workspace::gate_only(
+        "cargo: { bins: [server, client] }\nsmoke: [client]\nimage: { command: [server] }",
+    );
+    workspace.write("Cargo.toml", "[workspace]\nmembers = ['server', 'client']\nresolver = '3'");
+    for name in ["server", "client"] {
+        workspace.write(
+            &format!("{name}/Cargo.toml"),
+            format!("[package]\nname = '{name}'\nedition = '2024'"),
+        );
+        workspace
+            .write(&format!("{name}/src/main.rs"), format!("fn main() {{ print!(\"{name}\") }}"));
+    }
+    Run::of(
+        Command::new("cargo")
+            .args(["generate-lockfile", "--offline"])
+            .current_dir(workspace.path("")),
+    )
+    .succeeds();
+    workspace.run(&["images", "cpu"]).succeeds();
+    assert_eq!(
+        docker(&["run", "--rm", &format!("{}:latest", workspace.repository)]).stdout,
+        "server"
+    );
+}
+
+#[test]
+#[ignore = "needs the toolchain and Docker: run `cargo xtask ci`"]
+fn a_library_that_loads_others_brings_them_along() {
+    let workspace = Workspace::gate_only("");
+    workspace.edit(
+        "docker/images.yaml",
+        "[60, 86]",
+        "[60, 86]\n    packages: [cuda-nvrtc]\n    libraries: [libnvrtc.so.12]",
+    );
+    workspace.run(&["lock"]).succeeds();
+    workspace.run_without_engine(&["images", "cuda-legacy", "--no-smoke"]).succeeds();
+    crate::tamper(
+        &workspace,
+        "cuda-legacy",
+        vec![("/usr/lib64/.wh.libnvrtc-builtins.so.12.6", crate::whiteout())],
+        |_| {},
+    );
+    workspace
+        .run(&["audit", "cuda-legacy"])
+        .fails_with(&["libnvrtc.so.12 loads libnvrtc-builtins.so.12.? at run time"]);
+}

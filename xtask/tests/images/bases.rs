@@ -70,10 +70,10 @@ fn write_distribution(workspace: &Workspace, dockerfile_tail: &str) {
         )
         .unwrap();
     }
-    workspace.write("rootfs/etc/passwd", "root:x:0:0::/:/bin/sh\nweb:x:1001:1001::/:/bin/sh\n");
+    workspace.write("rootfs/etc/passwd", "root:x:0:0::/:/bin/sh\nweb:x:1001:1001::/tmp:/bin/sh\n");
     workspace.write(
         "Dockerfile",
-        format!("FROM scratch\nCOPY rootfs /\nENV PATH=/bin GREETING=hello\n{dockerfile_tail}"),
+        format!("FROM scratch\nCOPY rootfs /\nENV PATH=/bin GREETING=hello\nWORKDIR /app\n{dockerfile_tail}"),
     );
 }
 
@@ -82,14 +82,14 @@ const PROGRAM: &str =
 
 fn publish_and_run(workspace: &Workspace, registry: &Registry) {
     let repository = format!("--repository={}/{}", registry.address, workspace.repository);
-    workspace.write("app.sh", "echo \"$GREETING from $ARCHFIT_BACKEND\"");
+    workspace.write("app.sh", "echo \"$GREETING from $ARCHFIT_BACKEND in $PWD\"; : > \"$HOME/x\"");
     workspace.run(&["images", &repository]).succeeds();
     workspace.run(&["publish", &repository]).succeeds();
     let tag = format!("{}/{}:1.0.0-cuda", registry.address, workspace.repository);
     Run::of(Command::new(test_tool("bin/crane")).args(["validate", "--remote", &tag])).succeeds();
     assert_eq!(
         docker(&["run", "--rm", "--pull=always", &tag]).succeeds().stdout,
-        "hello from cpu\n"
+        "hello from cpu in /app\n"
     );
     let report =
         workspace.run(&["inspect", &format!("docker://{tag}"), "--json"]).succeeds().json();
@@ -108,6 +108,7 @@ fn a_base_from_a_registry_is_pinned_and_goes_through_to_publishing() {
         docker(&["push", &base]).succeeds();
     };
     push("");
+    workspace.write("app.sh", "");
     workspace.edit("docker/images.yaml", "variants:", &format!("base: {base}\nvariants:"));
     workspace.run(&["check"]).fails_with(&["it is for the base no image"]);
     workspace.run(&["lock"]).succeeds();

@@ -47,6 +47,7 @@ fn each_mistake_gets_its_line_and_a_hint() {
         ("packages: [zlib]", "image: { max-size: 45 }", 3),
         ("packages: [zlib]", "base: { image: a, dockerfile: b }", 3),
         ("packages: [zlib]", "kernels: [a/probe.cu]", 3),
+        ("packages: [zlib]", "cargo:\n  env:\n    A: ${prefx}", 5),
         ("  cpu:", "\tcpu:", 8),
     ];
     let mut report = String::new();

@@ -173,3 +173,23 @@ fn a_stale_cargo_lock_fails_and_is_left_alone() {
         .fails_with(&["Cargo.lock is missing or stale", "cargo update --workspace"]);
     assert_eq!(workspace.read("Cargo.lock"), before);
 }
+
+#[test]
+fn a_feature_a_binary_or_a_file_that_does_not_exist_is_found_offline() {
+    let workspace = with_crates("");
+    workspace.edit(
+        "docker/images.yaml",
+        "    toolkit: \"13.0\"",
+        "    cargo: { features: [cudaa] }\n    toolkit: \"13.0\"",
+    );
+    workspace.edit(
+        "docker/images.yaml",
+        "    toolkit: \"12.6\"",
+        "    cargo: { bins: [serve] }\n    kernels: [gone.cu]\n    toolkit: \"12.6\"",
+    );
+    workspace.run(&["images"]).fails_with(&[
+        "cuda: app has no feature `cudaa`",
+        "cuda-legacy: there is no binary `serve`",
+        "names gone.cu, which does not exist",
+    ]);
+}
