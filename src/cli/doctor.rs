@@ -6,11 +6,11 @@ use crate::Options;
 #[derive(clap::Args)]
 pub(super) struct Args {
     #[command(flatten)]
-    options: Options,
+    pub options: Options,
 
     /// Print one JSON object
     #[arg(long)]
-    json: bool,
+    pub json: bool,
 }
 
 pub(super) fn run(args: &Args) -> Result<u8> {

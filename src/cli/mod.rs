@@ -44,7 +44,7 @@ enum Command {
     /// Show which backend this machine gets, why, and how to fix it
     Doctor(doctor::Args),
     /// Launch one kernel on this variant's own backend and verify it, with no fallback
-    Smoke(smoke::Args),
+    Smoke(doctor::Args),
     /// Decide, log one line, and become COMMAND
     Exec(exec::Args),
     /// Print the tag for this machine, or for the one that --gpu and --driver describe

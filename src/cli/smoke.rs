@@ -1,20 +1,11 @@
 use anyhow::Result;
 use serde::Serialize;
 
+use super::doctor::Args;
 use super::{decide, print};
 use crate::host::kernel;
 use crate::pack::CATALOG_FILE;
-use crate::{Decision, Options, State};
-
-#[derive(clap::Args)]
-pub(super) struct Args {
-    #[command(flatten)]
-    options: Options,
-
-    /// Print one JSON object
-    #[arg(long)]
-    json: bool,
-}
+use crate::{Decision, State};
 
 #[derive(Serialize)]
 struct Report<'a> {

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use walkdir::WalkDir;
 
 use super::libraries::files_of;
@@ -43,6 +43,12 @@ pub(super) fn describe(
         let own_files: BTreeSet<&Path> =
             shipped.iter().filter_map(|path| path.strip_prefix(&prefix.0).ok()).collect();
         for (name, extracted) in prefix.owners(&own_files, lock)? {
+            ensure!(
+                extracted.exists(),
+                "{} is gone, with the licence of {name}\nhint: delete {}",
+                extracted.display(),
+                prefix.0.display()
+            );
             // GCC's runtime packages install their licences instead of declaring them.
             let folders = ["info/licenses", "share/licenses"].map(|folder| extracted.join(folder));
             let folder = folders.iter().find(|folder| folder.exists()).unwrap_or(&folders[0]);

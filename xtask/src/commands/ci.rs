@@ -6,7 +6,7 @@ use anyhow::{Context, Result, ensure};
 use xshell::{Cmd, Shell};
 
 use crate::build::Environment;
-use crate::config::Spec;
+use crate::config::{Spec, Variant};
 use crate::lock::Lock;
 use crate::platform::PLATFORM;
 use crate::project::{Project, cache_folder};
@@ -40,6 +40,8 @@ struct Ci<'a> {
     project: &'a Project,
     shell: Shell,
     tools: Prefix,
+    /// The CPU variant, whose environment builds OpenCV's bindings.
+    variant: &'a Variant,
     toolchain: Toolchain,
 }
 
@@ -77,6 +79,7 @@ pub(super) fn run(project: &Project, args: &Args) -> Result<()> {
         project,
         shell: Shell::new()?,
         tools: Prefix::install("the test tools", &tools.packages)?,
+        variant,
         toolchain,
     };
     if args.cargo.is_empty() {
@@ -117,24 +120,17 @@ impl Ci<'_> {
 
     /// With the variables through which the tests find their tools.
     fn cargo(&self) -> Result<Cmd<'_>> {
-        let variant = &self.project.config.variants[0];
         Ok(cargo::command(&self.shell, &self.project.root)
             .env("ARCHFIT_TEST_TOOLS", &self.tools.0)
-            .env("ARCHFIT_TEST_SIMULATOR", gates::simulator_for(self.project, variant)?)
+            .env("ARCHFIT_TEST_SIMULATOR", gates::simulator_for(self.project, self.variant)?)
             .env("ARCHFIT_TEST_PACKS", self.project.pack_folder("")?))
     }
 
     /// For builds with OpenCV, which come from the locked toolchain and have a folder of their own.
     fn cargo_with_toolchain(&self) -> Result<Cmd<'_>> {
         let (project, shared) = (self.project, &self.toolchain.shared);
-        let variant = project
-            .config
-            .variants
-            .iter()
-            .find(|variant| variant.gpu.is_none())
-            .context("there is no CPU variant")?;
-        let environment =
-            Environment::for_variant(&project.root, variant, &self.toolchain)?.running_here(shared);
+        let environment = Environment::for_variant(&project.root, self.variant, &self.toolchain)?
+            .running_here(shared);
         environment.apply(
             (self.cargo()?.env("CXX", shared.tool("g++")))
                 .env("CARGO_BUILD_TARGET", PLATFORM.rust_target)

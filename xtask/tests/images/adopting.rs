@@ -1,7 +1,5 @@
 //! Other people's workspaces: the examples, and build scripts that get the archs wrong.
 
-use std::process::Command;
-
 use serde_json::json;
 
 use crate::support::{Run, Workspace, docker, repository_root, tool_in};
@@ -64,12 +62,7 @@ fn with_build_script(skip_if_present: bool, arch: &str) -> Workspace {
         }}"#
     );
     workspace.write("build.rs", script);
-    Run::of(
-        Command::new("cargo")
-            .args(["generate-lockfile", "--offline"])
-            .current_dir(workspace.path("")),
-    )
-    .succeeds();
+    workspace.lock_crates();
     workspace
 }
 
@@ -182,12 +175,7 @@ fn binaries_of_several_members_share_an_image() {
         workspace
             .write(&format!("{name}/src/main.rs"), format!("fn main() {{ print!(\"{name}\") }}"));
     }
-    Run::of(
-        Command::new("cargo")
-            .args(["generate-lockfile", "--offline"])
-            .current_dir(workspace.path("")),
-    )
-    .succeeds();
+    workspace.lock_crates();
     workspace.run(&["images", "cpu"]).succeeds();
     assert_eq!(
         docker(&["run", "--rm", &format!("{}:latest", workspace.repository)]).stdout,

@@ -1,10 +1,8 @@
 //! Each test damages a copy of this repository's real locks.
 
-use std::process::Command;
-
 use archfit_xtask::lock::{Lock, Package};
 
-use crate::support::{Run, Workspace};
+use crate::support::Workspace;
 
 const RELOCK: &str = "run `cargo archfit lock`";
 
@@ -146,12 +144,7 @@ fn with_crates(plugin_features: &str) -> Workspace {
         workspace.write(&format!("{folder}Cargo.toml"), manifest);
         workspace.write(&format!("{folder}src/lib.rs"), "");
     }
-    Run::of(
-        Command::new("cargo")
-            .args(["generate-lockfile", "--offline"])
-            .current_dir(workspace.path("")),
-    )
-    .succeeds();
+    workspace.lock_crates();
     workspace
 }
 

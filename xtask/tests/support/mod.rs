@@ -128,6 +128,15 @@ impl Workspace {
         self.write(relative, text.replacen(from, to, 1));
     }
 
+    pub fn lock_crates(&self) {
+        Run::of(
+            Command::new("cargo")
+                .args(["generate-lockfile", "--offline"])
+                .current_dir(self.path("")),
+        )
+        .succeeds();
+    }
+
     pub fn tool(&self) -> Command {
         tool_in(self.folder.path())
     }
