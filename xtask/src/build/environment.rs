@@ -78,9 +78,10 @@ impl Environment {
         Ok(environment)
     }
 
-    /// Lets the binaries run on this machine, straight from the toolchain's libraries.
+    /// Lets binaries and doctests run on this machine, straight from the toolchain's libraries.
     pub fn running_here(mut self, shared: &Prefix) -> Self {
         self.rustflags.push(format!("-Clink-arg=-Wl,-rpath,{}", shared.0.join("lib").display()));
+        self.set("CARGO_ENCODED_RUSTDOCFLAGS", self.rustflags.join("\x1f"));
         self
     }
 
