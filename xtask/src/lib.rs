@@ -23,6 +23,7 @@ pub mod record;
 pub mod yaml;
 
 mod audit;
+mod bench;
 mod build;
 mod cargo;
 mod commands;

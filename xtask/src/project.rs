@@ -1,13 +1,15 @@
 //! The workspace that is being built: its config, its Cargo metadata and its folders.
 
 use std::env;
-use std::fs::File;
+use std::fs::{self, File};
 use std::io::Read;
+use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use archfit::catalog::Catalog;
+use walkdir::WalkDir;
 
 use crate::cargo::{Metadata, Package};
 use crate::config::{self, Config, Variant};
@@ -41,6 +43,39 @@ impl Project {
             config: Config::parse(&bytes)?,
             metadata: OnceLock::new(),
         })
+    }
+
+    /// Without git's folder and any target folder.
+    pub fn copy_sources(&self, to: &Path) -> Result<()> {
+        let target = &self.metadata()?.target_directory;
+        let is_source = |entry: &walkdir::DirEntry| {
+            let path = entry.path();
+            entry.file_name() != ".git"
+                && path != target
+                && path != to
+                && !path.join("CACHEDIR.TAG").exists()
+        };
+        for entry in WalkDir::new(&self.root).into_iter().filter_entry(is_source) {
+            let entry = entry?;
+            let copy = to.join(entry.path().strip_prefix(&self.root)?);
+            match entry.file_type() {
+                kind if kind.is_dir() => files::create_folder(&copy)?,
+                kind if kind.is_symlink() && !copy.is_symlink() => {
+                    symlink(entry.path().read_link()?, copy)?
+                }
+                kind if kind.is_file() => drop(fs::copy(entry.path(), copy)?),
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+
+    pub fn ensure_is_archfit(&self, command: &str) -> Result<()> {
+        ensure!(
+            self.metadata()?.packages.iter().any(|package| package.name == env!("CARGO_PKG_NAME")),
+            "`{command}` is for archfit's own repository\nhint: `images` runs the gates on yours"
+        );
+        Ok(())
     }
 
     /// The same project in a copy of its sources, with a target folder of its own.

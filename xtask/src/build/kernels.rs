@@ -54,6 +54,16 @@ pub(super) fn compile(
     Ok(fatbins)
 }
 
+pub fn gencode_arguments(archs: &ArchList) -> Vec<String> {
+    let sass =
+        archs.sass.iter().map(|target| format!("-gencode=arch=compute_{target},code=sm_{target}"));
+    let ptx = archs
+        .ptx
+        .iter()
+        .map(|target| format!("-gencode=arch=compute_{target},code=compute_{target}"));
+    sass.chain(ptx).collect()
+}
+
 fn cached(output: &Path) -> Option<Vec<u8>> {
     let stamp: Stamp =
         serde_json::from_slice(&files::read(&output.with_extension("json")).ok()?).ok()?;
@@ -71,12 +81,6 @@ fn nvcc(
     output: &Path,
 ) -> Result<Vec<u8>> {
     let (fatbin, rule) = (output.with_extension("fatbin"), output.with_extension("d"));
-    let sass =
-        archs.sass.iter().map(|target| format!("-gencode=arch=compute_{target},code=sm_{target}"));
-    let ptx = archs
-        .ptx
-        .iter()
-        .map(|target| format!("-gencode=arch=compute_{target},code=compute_{target}"));
     let started = std::time::SystemTime::now();
     let shell = Shell::new()?;
     shell.change_dir(folder);
@@ -84,7 +88,7 @@ fn nvcc(
     let result = (NVCC_FLAG_VARIABLES.into_iter().fold(nvcc, Cmd::env_remove))
         .args(["--fatbin", "--threads=0", "-Wno-deprecated-gpu-targets", "-ccbin"])
         .arg(toolchain.shared.tool("g++"))
-        .args(sass.chain(ptx))
+        .args(gencode_arguments(archs))
         .args(["-MD", "-MT", "fatbin", "-MF"])
         .arg(&rule)
         .arg("-o")

@@ -32,6 +32,7 @@ use source::Checkout;
 use stack::Stack;
 
 pub use environment::Environment;
+pub use kernels::gencode_arguments;
 
 pub struct Builder<'a> {
     project: &'a Project,

@@ -46,10 +46,7 @@ struct Ci<'a> {
 }
 
 pub(super) fn run(project: &Project, args: &Args) -> Result<()> {
-    ensure!(
-        project.metadata()?.packages.iter().any(|package| package.name == env!("CARGO_PKG_NAME")),
-        "`ci` tests archfit itself, and this is another workspace\nhint: `images` runs the gates on yours"
-    );
+    project.ensure_is_archfit("ci")?;
     let specs: Vec<Spec> =
         TOOLS.iter().map(|tool| tool.parse().map_err(anyhow::Error::msg)).collect::<Result<_>>()?;
     let lock_path = project.root.join(TOOLS_LOCK);

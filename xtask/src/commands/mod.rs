@@ -1,6 +1,7 @@
 //! The command line. Stdout carries results only; progress and errors go to stderr.
 
 mod audit;
+mod bench;
 mod check;
 mod ci;
 mod images;
@@ -84,6 +85,8 @@ enum Command {
     Init,
     /// Run the format check, the lints and every test of archfit's own repository
     Ci(ci::Args),
+    /// Time archfit's own images against a Dockerfile
+    Bench(bench::Args),
 }
 
 /// What a command that runs gates has to report. It is filled in as far as the command got.
@@ -132,6 +135,7 @@ fn dispatch(global: &Global, command: Command) -> Result<u8> {
         Command::Simulate(args) => simulate::run(&global.project()?, &args),
         Command::Inspect(args) => inspect::run(&args, global.json),
         Command::Init => init::run(&global.workspace, global.repository.as_deref()).map(|()| 0),
+        Command::Bench(args) => bench::run(&global.project()?, &args).map(|()| 0),
         Command::Ci(args) => ci::run(&global.project()?, &args).map(|()| 0),
     }
 }

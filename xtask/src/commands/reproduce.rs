@@ -1,9 +1,4 @@
-use std::fs;
-use std::os::unix::fs::symlink;
-use std::path::Path;
-
 use anyhow::Result;
-use walkdir::WalkDir;
 
 use super::Report;
 use crate::build::Builder;
@@ -32,7 +27,7 @@ pub(super) fn run(project: &Project, args: &Args, report: &mut Report) -> Result
     let spool = cache_folder()?.join("spool");
     files::create_folder(&spool)?;
     let scratch = tempfile::Builder::new().prefix("second build ").tempdir_in(spool)?;
-    copy_sources(project, scratch.path())?;
+    project.copy_sources(scratch.path())?;
     let copy = project.copied_to(scratch.path())?;
 
     let reader = Reader::default();
@@ -52,28 +47,6 @@ pub(super) fn run(project: &Project, args: &Args, report: &mut Report) -> Result
     }
     first.finish()?;
     finding::conclude("the comparison", findings).map(drop)
-}
-
-fn copy_sources(project: &Project, to: &Path) -> Result<()> {
-    let target = &project.metadata()?.target_directory;
-    let is_source = |entry: &walkdir::DirEntry| {
-        let path = entry.path();
-        entry.file_name() != ".git"
-            && path != target
-            && path != to
-            && !path.join("CACHEDIR.TAG").exists()
-    };
-    for entry in WalkDir::new(&project.root).into_iter().filter_entry(is_source) {
-        let entry = entry?;
-        let copy = to.join(entry.path().strip_prefix(&project.root)?);
-        match entry.file_type() {
-            kind if kind.is_dir() => files::create_folder(&copy)?,
-            kind if kind.is_symlink() => symlink(entry.path().read_link()?, copy)?,
-            kind if kind.is_file() => drop(fs::copy(entry.path(), copy)?),
-            _ => {}
-        }
-    }
-    Ok(())
 }
 
 fn first_difference(one: &Image, other: &Image, reader: &Reader) -> Result<String> {

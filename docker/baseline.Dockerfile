@@ -1,0 +1,52 @@
+# THE BASELINE for `cargo xtask bench`: how such images are built without archfit, done well.
+# No shipped image comes from this file. `bench` makes the builder image from the locked toolchain.
+FROM archfit-baseline-builder AS toolchain
+ARG PREFIX
+ARG RUST
+ARG CARGO_HOME
+ENV PATH=$RUST/bin:/bin CARGO_HOME=$CARGO_HOME PREFIX=$PREFIX TOOL=$PREFIX/bin/x86_64-conda-linux-gnu
+WORKDIR /src
+
+# Variants with the same features share this stage, and all share the target folder.
+FROM toolchain AS rust
+ENV CC=$TOOL-gcc CXX=$TOOL-g++ AR=$TOOL-ar CARGO_TARGET_X86_64_UNKNOWN_LINUX_GNU_LINKER=$TOOL-gcc \
+    CLANG_PATH=$PREFIX/bin/clang LIBCLANG_PATH=$PREFIX/lib \
+    OPENCV_INCLUDE_PATHS=$PREFIX/include/opencv4 OPENCV_LINK_PATHS=$PREFIX/lib \
+    OPENCV_LINK_LIBS=opencv_calib3d,opencv_imgcodecs,opencv_imgproc,opencv_features2d,opencv_core
+COPY Cargo.toml Cargo.lock ./
+COPY xtask xtask
+COPY src src
+ARG FEATURES
+RUN --mount=type=cache,target=/target --mount=type=cache,target=$CARGO_HOME/registry/src \
+    cargo build --locked --offline --release --features "$FEATURES" --target-dir /target \
+    && cp /target/release/archfit /archfit
+
+FROM toolchain AS probe
+ARG NVCC
+COPY src/probe.cu .
+RUN mkdir /pack && if [ -n "$NVCC" ]; then $NVCC -ccbin $TOOL-g++ ./probe.cu -o /pack/probe.fatbin; fi
+
+FROM probe AS kernels
+COPY src/stereo/block_match.cu src/stereo/
+RUN if [ -n "$NVCC" ]; then $NVCC -ccbin $TOOL-g++ ./src/stereo/block_match.cu -o /pack/block_match.fatbin; fi
+
+# Taken from OpenCV and not from the binary, so that a change to the code leaves it cached.
+FROM toolchain AS libraries
+RUN mkdir -p /rootfs/lib64 && cp /lib64/ld-linux-x86-64.so.2 /rootfs/lib64 \
+    && for library in calib3d imgcodecs; do \
+         cp -L $PREFIX/lib/libopencv_$library.so.4?? /rootfs/lib64; \
+         /lib64/ld-linux-x86-64.so.2 --list $PREFIX/lib/libopencv_$library.so; \
+       done | while read -r name arrow path rest; do \
+         if [ "$arrow" = "=>" ]; then $TOOL-strip --strip-unneeded -o "/rootfs/lib64/$name" "$path"; fi; \
+       done
+
+FROM scratch
+COPY --from=libraries /rootfs /
+COPY --from=rust /archfit /usr/local/bin/archfit
+COPY --from=kernels /pack /usr/share/archfit
+ARG VARIANT
+COPY target/packs/$VARIANT/catalog.json /usr/share/archfit/
+ENV LD_LIBRARY_PATH=/lib64
+USER 1000:1000
+ENTRYPOINT ["archfit"]
+CMD ["doctor"]
