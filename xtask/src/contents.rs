@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::elf::Linkage;
 use crate::files;
-use crate::oci::{self, Change, Digest, Filesystem, Hashing, Image, Layer, Layout};
+use crate::oci::{Change, Digest, Filesystem, Hashing, Image, Layer, Layout};
 
 /// A larger file is spooled to disk and mapped, which bounds our memory.
 const LARGEST_IN_MEMORY: u64 = 48 << 20;
@@ -64,6 +64,7 @@ impl Reader {
             include_str!("contents.rs"),
             include_str!("elf.rs"),
             include_str!("oci/filesystem.rs"),
+            include_str!("oci/unpack.rs"),
         ];
         let code: String = scanner.chain(own).collect();
         Self { memory: Some(folder.join(Digest::of(code.as_bytes()).short())), ..Self::default() }
@@ -102,7 +103,7 @@ impl Reader {
         let changes: Changes = match remembered.filter(|_| layout.has_intact(digest)) {
             Some(changes) => changes,
             None => {
-                let changes = oci::read_layer(&layout.blob_path(digest), layer, read_file);
+                let changes = layer.read(layout, read_file);
                 let changes = changes.with_context(|| format!("layer {digest} is damaged"))?;
                 memo.map_or(Ok(()), |memo| files::write(&memo, &serde_json::to_vec(&changes)?))?;
                 Arc::new(changes)

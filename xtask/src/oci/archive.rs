@@ -8,10 +8,11 @@ use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 use tar::EntryType;
 
-use super::filesystem::{decompress, normalise};
+use super::filesystem::normalise;
 use super::layer::header;
 use super::layout::{LAYOUT_MARKER, read_document};
 use super::spec::{self, Descriptor, Index, Manifest};
+use super::unpack::{self, Member};
 use super::{Digest, Image, Layout};
 use crate::files;
 
@@ -71,20 +72,18 @@ pub fn read(archive: impl Read, layout: &Layout) -> Result<Image> {
     let mut stored = BufReader::new(archive);
     let mut members: HashMap<String, Descriptor> = HashMap::new();
     let mut links: Vec<(String, String)> = Vec::new();
-    for entry in tar::Archive::new(decompress(&mut stored)?).entries()? {
-        let entry = entry.context("it is not a tar archive")?;
-        let path = normalise("/", &String::from_utf8_lossy(&entry.path_bytes()));
-        let target =
-            String::from_utf8_lossy(&entry.link_name_bytes().unwrap_or_default()).into_owned();
-        match entry.header().entry_type() {
+    let tar = unpack::decompress(&mut stored)?;
+    unpack::for_each_member(tar, |Member { path, target, header, bytes, .. }| {
+        match header.entry_type() {
             EntryType::Regular => {
-                drop(members.insert(path, layout.write_blob(spec::LAYER_TAR, entry)?))
+                drop(members.insert(path, layout.write_blob(spec::LAYER_TAR, bytes)?))
             }
             EntryType::Symlink => links.push((normalise(&format!("{path}/.."), &target), path)),
             EntryType::Link => links.push((normalise("/", &target), path)),
             _ => {}
         }
-    }
+        Ok(())
+    })?;
     // Docker saves a repeated layer as a link to the first.
     for (target, path) in links {
         members.extend(members.get(&target).cloned().map(|blob| (path, blob)));

@@ -1,11 +1,12 @@
-//! Writes a tree of files as a layer. The bytes depend on the tree alone: not on time, umask or order.
+//! Writes a tree of files as a layer, and reads a layer back. The bytes depend on the tree alone:
+//! not on time, umask or order.
 
 use std::collections::BTreeMap;
 use std::fs::File;
-use std::io::{self, BufWriter, Write};
+use std::io::{self, BufReader, BufWriter, Read, Write};
 use std::path::PathBuf;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use gzp::deflate::Gzip;
 use gzp::par::compress::ParCompressBuilder;
 use gzp::{Compression, ZWriter};
@@ -13,7 +14,8 @@ use serde::{Deserialize, Serialize};
 use tar::{EntryType, Header};
 
 use super::spec::{self, Descriptor};
-use super::{DiffId, Hashing, Layout};
+use super::unpack::{self, LARGEST_ARCHIVE};
+use super::{Change, DiffId, Hashing, Layout};
 use crate::files;
 
 /// Level 9 is 4% smaller than level 6 and several times slower, so only small layers get it.
@@ -41,6 +43,35 @@ pub struct Tree(pub BTreeMap<String, Node>);
 pub struct Layer {
     pub descriptor: Descriptor,
     pub diff_id: DiffId,
+}
+
+impl Layer {
+    /// Reads a plain, gzip or zstd layer, and checks it against both of its digests.
+    /// `read_file` gets each file's path, size and bytes.
+    pub fn read<T>(
+        &self,
+        layout: &Layout,
+        read_file: impl FnMut(&str, u64, &mut dyn Read) -> Result<T>,
+    ) -> Result<Vec<Change<T>>> {
+        let blob = layout.blob_path(&self.descriptor.digest);
+        let file = File::open(&blob).with_context(|| format!("cannot read {}", blob.display()))?;
+        let mut stored = BufReader::with_capacity(1 << 18, Hashing::new(file));
+        let mut tar = Hashing::new(unpack::decompress(&mut stored)?.take(LARGEST_ARCHIVE));
+        let changes = unpack::read_changes(&mut tar, read_file)?;
+        io::copy(&mut tar, &mut io::sink())?;
+        let (diff_id, size, _) = tar.finish();
+        ensure!(size < LARGEST_ARCHIVE, "it unpacks to more than {} GiB", LARGEST_ARCHIVE >> 30);
+        io::copy(&mut stored, &mut io::sink())?;
+        ensure!(
+            stored.into_inner().finish().0 == self.descriptor.digest,
+            "its bytes do not match its digest"
+        );
+        ensure!(
+            DiffId(diff_id) == self.diff_id,
+            "its files do not match the diff ID in the config"
+        );
+        Ok(changes)
+    }
 }
 
 impl Node {
@@ -151,11 +182,7 @@ fn append(tar: &mut tar::Builder<impl Write>, path: &str, node: &Node) -> io::Re
         Node::File { mode, content: Content::File(source) } => {
             let file = File::open(source)?;
             let size = file.metadata()?.len();
-            tar.append_data(
-                &mut header(EntryType::Regular, *mode, size),
-                path,
-                io::Read::take(file, size),
-            )
+            tar.append_data(&mut header(EntryType::Regular, *mode, size), path, file.take(size))
         }
     }
 }

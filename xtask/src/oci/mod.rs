@@ -7,8 +7,9 @@ mod layer;
 mod layout;
 pub mod name;
 pub mod spec;
+mod unpack;
 
 pub use digest::{DiffId, Digest, Hashing};
-pub use filesystem::{Change, Entry, Filesystem, Kind, read_layer};
+pub use filesystem::{Change, Entry, Filesystem, Kind};
 pub use layer::{Content, Layer, Node, Tree};
 pub use layout::{Image, Layout};

@@ -42,10 +42,13 @@ fn tar(members: &[Member]) -> Vec<u8> {
     tar.into_inner().unwrap()
 }
 
-/// The layers take turns at gzip, zstd and no compression, behind two indexes.
 fn write_image(workspace: &Workspace, layers: &[&[Member]]) -> Layout {
+    write_tars(workspace, &layers.iter().map(|members| tar(members)).collect::<Vec<_>>())
+}
+
+/// The layers take turns at gzip, zstd and no compression, behind two indexes.
+fn write_tars(workspace: &Workspace, tars: &[Vec<u8>]) -> Layout {
     let layout = Layout::at(&workspace.path("layout"));
-    let tars: Vec<Vec<u8>> = layers.iter().map(|members| tar(members)).collect();
     let blobs = tars.iter().enumerate().map(|(number, tar)| {
         let mut gzip = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
         gzip.write_all(tar).unwrap();
@@ -149,4 +152,46 @@ fn what_is_not_an_intact_image_is_refused() {
     workspace
         .run_without_engine(&["inspect", "./mistyped"])
         .fails_with(&["no OCI layout or archive"]);
+}
+
+fn long_name(length: usize) -> Vec<u8> {
+    let mut tar = tar::Builder::new(Vec::new());
+    let mut header = Header::new_gnu();
+    header.set_mode(0o644);
+    header.set_size(0);
+    tar.append_data(&mut header, "a".repeat(length), &[][..]).unwrap();
+    tar.into_inner().unwrap()
+}
+
+/// One header that stands for a file with nothing but a hole.
+fn sparse_file(size: u64) -> Vec<u8> {
+    let mut header = Header::new_gnu();
+    header.set_entry_type(EntryType::GNUSparse);
+    header.set_path("hole").unwrap();
+    header.set_mode(0o644);
+    header.set_size(0);
+    let gnu = header.as_gnu_mut().unwrap();
+    gnu.set_real_size(size);
+    gnu.sparse[0].set_offset(size);
+    gnu.sparse[0].set_length(0);
+    header.set_cksum();
+    header.as_bytes().to_vec()
+}
+
+#[test]
+fn a_bomb_is_refused_before_it_is_unpacked() {
+    let workspace = Workspace::empty();
+    write_tars(&workspace, &[long_name(4096), sparse_file(1 << 20)]);
+    assert!(paths(&workspace, "layout").is_empty());
+    for (tar, message) in [
+        (long_name(4097), "a path of more than 4096 bytes"),
+        (long_name(2 << 20), "headers exceed 1 MiB"),
+        ([sparse_file(1 << 20), sparse_file(128 << 30)].concat(), "unpacks to more than 128 GiB"),
+    ] {
+        workspace.write("image.tar", &tar);
+        write_tars(&workspace, &[tar]);
+        for image in ["layout", "image.tar"] {
+            workspace.run(&["inspect", image]).fails_with(&[message]);
+        }
+    }
 }
