@@ -4,6 +4,8 @@ mod gpu_code;
 mod libraries;
 mod pack;
 mod runtime;
+#[cfg(test)]
+mod tests;
 
 use archfit::catalog::Catalog;
 
@@ -31,10 +33,7 @@ pub fn audit(
     reader: &Reader,
 ) -> Vec<Finding> {
     let findings = match read(variant, declared, image, reader) {
-        Ok(subject) => {
-            let checks = [pack::check, gpu_code::check, libraries::check, runtime::check];
-            apply_waivers(variant, checks.iter().flat_map(|check| check(&subject)).collect())
-        }
+        Ok(subject) => judge(&subject),
         Err(error) => vec![rebuild(format!("{error:#}"))],
     };
     findings.into_iter().map(|finding| finding.in_variant(&variant.name)).collect()
@@ -56,6 +55,11 @@ fn read<'a>(
         }
     }
     Ok(Subject { variant, declared, image, contents, own_contents })
+}
+
+fn judge(subject: &Subject) -> Vec<Finding> {
+    let checks = [pack::check, gpu_code::check, libraries::check, runtime::check];
+    apply_waivers(subject.variant, checks.iter().flat_map(|check| check(subject)).collect())
 }
 
 fn apply_waivers(variant: &Variant, findings: Vec<Finding>) -> Vec<Finding> {

@@ -1,0 +1,78 @@
+use super::{BASE, Case, File, Linkage, data, elf, library};
+
+const MISSING: &str = "error: /opt/app needs libx.so.1, which is not in the image";
+
+fn needing(soname: &str) -> Linkage {
+    Linkage { needed: vec![soname.to_owned()], ..Linkage::default() }
+}
+
+fn with_libx_in(case: &Case, folder: &str) -> Case {
+    case.with("/opt/app", elf(needing("libx.so.1")))
+        .with(&format!("{folder}/libx.so.1"), library("libx.so.1"))
+}
+
+#[test]
+fn a_library_counts_only_where_the_loader_looks() {
+    let (plain, based) = (Case::cpu(""), Case::cpu(BASE));
+    with_libx_in(&plain, "/usr/lib64").finds(&[]);
+    with_libx_in(&plain, "/usr/local/nvidia/lib").finds(&[]);
+    with_libx_in(&plain, "/usr/lib").finds(&[MISSING]);
+    with_libx_in(&based, "/usr/lib").finds(&[]);
+
+    let elsewhere = with_libx_in(&plain, "/opt/lib");
+    elsewhere.finds(&[MISSING]);
+    elsewhere.with("/opt/app", elf(needing("/opt/lib/libx.so.1"))).finds(&[]);
+    let search_path = vec!["$ORIGIN/lib".to_owned()];
+    elsewhere.with("/opt/app", elf(Linkage { search_path, ..needing("libx.so.1") })).finds(&[]);
+
+    let listed = elsewhere.with("/etc/ld.so.conf.d/x.conf", data("# libx\n /opt/lib\n"));
+    listed.finds(&[MISSING]);
+    listed.with("/etc/ld.so.cache", data("")).finds(&[]);
+}
+
+#[test]
+fn only_the_private_folder_is_searched_for_its_own_libraries() {
+    let beside = |folder: &str| {
+        Case::cpu("")
+            .with(&format!("{folder}/liby.so"), elf(needing("libx.so.1")))
+            .with(&format!("{folder}/libx.so.1"), library("libx.so.1"))
+    };
+    beside("/usr/local/lib/archfit").finds(&[]);
+    beside("/opt").finds(&["/opt/liby.so needs libx.so.1"]);
+}
+
+#[test]
+fn symbol_versions_are_checked_as_the_loader_does() {
+    let needed_versions = [("libx.so.1", "X_2"), ("libother.so", "OTHER_9")]
+        .map(|(library, version)| (library.to_owned(), version.to_owned()))
+        .into();
+    let case =
+        Case::cpu("").with("/opt/app", elf(Linkage { needed_versions, ..needing("libx.so.1") }));
+    let defining = |versions: &[&str]| {
+        let defined_versions = versions.iter().map(|&version| version.to_owned()).collect();
+        case.with("/usr/lib64/libx.so.1", elf(Linkage { defined_versions, ..Linkage::default() }))
+    };
+    defining(&["X_1", "X_2"]).finds(&[]);
+    defining(&[]).finds(&[]);
+    defining(&["X_1"]).finds(&["/opt/app needs X_2 of libx.so.1"]);
+}
+
+#[test]
+fn the_driver_is_neither_shipped_nor_linked_and_can_be_loaded() {
+    let cuda = Case::cuda("[80]", "");
+    let ships = |path: &str, file: File| cuda.with(path, file).finds(&["the image ships"]);
+    ships("/opt/libcuda.so.1", data(""));
+    ships("/opt/renamed", library("libnvidia-ml.so.1"));
+    cuda.with("/opt/app", elf(needing("libcuda.so.1"))).finds(&["warning: /opt/app links libcuda"]);
+    cuda.without("/usr/lib64/libdl.so.2").finds(&["libdl.so.2 is missing"]);
+}
+
+#[test]
+fn what_is_loaded_at_run_time_must_be_there() {
+    let named = Case::cuda("[80]", "")
+        .configured(|variant| variant.libraries.push("libcudnn.*".to_owned()));
+    named.finds(&["libcudnn.*, which `libraries` names, is missing"]);
+    let alone = named.with("/usr/lib64/libcudnn.so.9", library("libcudnn.so.9"));
+    alone.finds(&["loads libcudnn_*.so.9 at run time"]);
+    alone.with("/usr/lib64/libcudnn_ops.so.9", library("libcudnn_ops.so.9")).finds(&[]);
+}
