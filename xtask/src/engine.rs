@@ -3,7 +3,7 @@
 use std::io::{BufWriter, Read, Seek};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
-use std::sync::OnceLock;
+use std::sync::{Mutex, OnceLock};
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
@@ -89,6 +89,9 @@ impl Engine {
         if let Some(id) = self.id_if_tagged(image, tags) {
             return Ok(id);
         }
+        // Images share most of their layers, which loads at the same time would each unpack.
+        static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
+        let _turn = ONE_AT_A_TIME.lock();
         let _step = progress::step("Loading", format_args!("{} into {}", tags[0], self.program));
         let mut errors = tempfile::tempfile()?;
         let mut load = self

@@ -3,6 +3,8 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use rayon::ThreadPoolBuilder;
+use rayon::prelude::*;
 
 use crate::config::Variant;
 use crate::contents::Reader;
@@ -15,6 +17,8 @@ use crate::record::{Built, Evidence, Pass};
 use crate::smoke::{self, Smoke, simulator};
 use crate::toolchain::Prefix;
 use crate::{audit, conventions, progress};
+
+const MOST_CONTAINERS: usize = 16;
 
 /// Whether an earlier pass of the same gate on the same digest may stand.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -32,6 +36,20 @@ pub struct SmokeOptions {
     /// Stop a container that has not finished after this long
     #[arg(long, env = "ARCHFIT_SMOKE_TIMEOUT", value_name = "SECONDS", default_value_t = 120)]
     pub smoke_timeout: u64,
+}
+
+impl SmokeOptions {
+    fn tries_gpu(&self) -> bool {
+        self.require_gpu || smoke::may_have_gpu()
+    }
+
+    fn would_give(&self, evidence: &Evidence) -> bool {
+        match evidence {
+            Evidence::Launched { .. } => self.tries_gpu(),
+            Evidence::Simulated => !self.tries_gpu(),
+            Evidence::Host | Evidence::Inspected => true,
+        }
+    }
 }
 
 pub fn audit(
@@ -73,47 +91,49 @@ pub fn smoke(
 ) -> Result<Vec<Finding>> {
     let owner = Digest::of_debug(&project.work_folder()?);
     engine.remove_leftovers(owner.short())?;
-    let tries_gpu = options.require_gpu || smoke::may_have_gpu();
-    let mut findings = Vec::new();
-    for (variant, built) in images {
+    let simulator = simulator_for(project, images.first().context("there is no variant")?.0)?;
+    // A container spends about half of its time waiting for the engine.
+    let pool = ThreadPoolBuilder::new()
+        .num_threads((2 * rayon::current_num_threads()).min(MOST_CONTAINERS))
+        .build()?;
+    let test = |(variant, built): &mut (&Variant, Built)| {
         let id = load(engine, built)?;
         let gate = fingerprint(project, variant)?;
-        let is_same_level = |evidence: &Evidence| match evidence {
-            Evidence::Launched { .. } => tries_gpu,
-            Evidence::Simulated => !tries_gpu,
-            Evidence::Host | Evidence::Inspected => true,
-        };
         let earlier = built.record.smoke.take().filter(|pass| {
-            reuse == Reuse::Allowed && pass.gate == gate && is_same_level(&pass.evidence)
+            reuse == Reuse::Allowed && pass.gate == gate && options.would_give(&pass.evidence)
         });
         if let Some(pass) = earlier {
             progress::status(
                 "Reusing",
                 format_args!("the smoke test of {}: same digest", variant.name),
             );
-            findings.extend(pass.warnings.clone());
-            built.record.smoke = Some(pass);
-            continue;
+            return Ok(built.record.smoke.insert(pass).warnings.clone());
         }
         // Saved first, so that a run which dies here leaves no older pass standing.
         built.save()?;
-        let simulator = simulator_for(project, variant)?;
-        let timeout = Duration::from_secs(options.smoke_timeout);
         let smoke = Smoke {
             engine,
             simulator: &simulator,
             owner: owner.short(),
-            timeout,
+            timeout: Duration::from_secs(options.smoke_timeout),
             require_gpu: options.require_gpu,
         };
-        let (evidence, own) = smoke.test(variant, &built.image, &id)?;
-        built.record.smoke = pass(gate, evidence, &own);
-        built.save()?;
-        findings.extend(own);
-    }
-    finding::conclude("the smoke test", findings)
+        let (evidence, findings) = smoke.test(variant, &built.image, &id)?;
+        built.record.smoke = pass(gate, evidence, &findings);
+        built.save().map(|()| findings)
+    };
+    // Variants take turns at a real GPU, which may admit one process only.
+    let findings: Vec<Vec<Finding>> = pool.install(|| {
+        if options.tries_gpu() {
+            images.iter_mut().map(test).collect::<Result<_>>()
+        } else {
+            images.par_iter_mut().map(test).collect()
+        }
+    })?;
+    finding::conclude("the smoke test", findings.concat())
 }
 
+/// It needs only the shared toolchain, so any variant gives the same one.
 pub fn simulator_for(project: &Project, variant: &Variant) -> Result<std::path::PathBuf> {
     let lock = Lock::read(&project.lock_path(&variant.name))?;
     simulator::build(&Prefix::install_shared(&project.config, &lock)?)
