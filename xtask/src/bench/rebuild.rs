@@ -1,21 +1,19 @@
 //! Times `images` against the baseline, in a copy of this repository that it is free to edit.
 
-mod baseline;
-
 use std::collections::BTreeSet;
 use std::path::Path;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use xshell::{Cmd, Shell};
+use xshell::Shell;
 
+use super::baseline::Baseline;
+use super::{REPOSITORY, images_command, median, quietly, timed};
 use crate::config::ByteSize;
 use crate::oci::{Digest, Image, Layout};
 use crate::project::Project;
 use crate::{files, progress};
-use baseline::Baseline;
 
-const REPOSITORY: &str = "archfit-bench";
 /// A title, the file to change, and a line that changes what it compiles to. `N` is new each time.
 const CHANGES: [(&str, Option<(&str, &str)>); 3] = [
     ("nothing changed", None),
@@ -27,7 +25,7 @@ const CHANGES: [(&str, Option<(&str, &str)>); 3] = [
 ];
 
 /// The report, with the median of `runs` for each time.
-pub fn run(project: &Project, docker: &str, runs: usize) -> Result<String> {
+pub(super) fn run(project: &Project, docker: &str, runs: usize) -> Result<String> {
     let workspace = project.work_folder()?.join("bench");
     project.copy_sources(&workspace)?;
     let baseline = Baseline::prepare(project, docker)?;
@@ -82,12 +80,7 @@ pub fn run(project: &Project, docker: &str, runs: usize) -> Result<String> {
 
 /// Runs `images`, and returns how long Cargo says that it took.
 fn ours(workspace: &Path) -> Result<Duration> {
-    let shell = Shell::new()?;
-    let images = shell
-        .cmd(std::env::current_exe()?)
-        .args(["images", "--repository", REPOSITORY, "-C"])
-        .arg(workspace);
-    let log = quietly(images.env_remove("CARGO_TARGET_DIR").env("CARGO_TERM_COLOR", "never"))?;
+    let log = quietly(images_command(&Shell::new()?, workspace)?)?;
     let times = log.lines().filter_map(|line| line.split_once(" target(s) in "));
     times.map(|(_, time)| Ok(time.parse::<jiff::SignedDuration>()?.unsigned_abs())).sum()
 }
@@ -111,23 +104,4 @@ fn sizes(images: &[Image]) -> String {
     let [largest, dearest] = [images.iter().map(Image::compressed_size).max(), dearest]
         .map(|size| ByteSize(size.unwrap_or(0)));
     format!("largest image: {largest}\nlargest download to switch tags: {dearest}")
-}
-
-/// Returns its stderr, and shows it only on failure.
-fn quietly(command: Cmd) -> Result<String> {
-    let output = command.ignore_status().output()?;
-    let log = String::from_utf8_lossy(&output.stderr).into_owned();
-    ensure!(output.status.success(), "{}{log}", String::from_utf8_lossy(&output.stdout));
-    Ok(log)
-}
-
-fn timed<T>(work: impl FnOnce() -> Result<T>) -> Result<(Duration, T)> {
-    let started = Instant::now();
-    work().map(|result| (started.elapsed(), result))
-}
-
-/// In seconds.
-fn median(mut times: Vec<Duration>) -> f64 {
-    times.sort();
-    times[times.len() / 2].as_secs_f64()
 }

@@ -85,7 +85,7 @@ enum Command {
     Init,
     /// Run the format check, the lints and every test of archfit's own repository
     Ci(ci::Args),
-    /// Time archfit's own images against a Dockerfile
+    /// Measure archfit's own builds against a Dockerfile, its gate, and how it scales
     Bench(bench::Args),
 }
 

@@ -1,0 +1,63 @@
+//! This repository's benchmarks. Each runs the tool as a user would, in a workspace of its own.
+
+mod baseline;
+mod gate;
+mod rebuild;
+mod scale;
+mod synthetic;
+
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, ensure};
+use xshell::{Cmd, Shell};
+
+use crate::project::Project;
+
+const REPOSITORY: &str = "archfit-bench";
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+pub enum Suite {
+    /// `images` after a change, beside docker/baseline.Dockerfile
+    Rebuild,
+    /// The size of an image with only the gate, and what `exec` adds to a start
+    Gate,
+    /// Time and memory with many variants, and with large layers
+    Scale,
+}
+
+impl Suite {
+    /// The report.
+    pub fn run(self, project: &Project, docker: &str, runs: usize) -> Result<String> {
+        match self {
+            Self::Rebuild => rebuild::run(project, docker, runs),
+            Self::Gate => gate::run(project),
+            Self::Scale => scale::run(project),
+        }
+    }
+}
+
+fn images_command<'a>(shell: &'a Shell, workspace: &Path) -> Result<Cmd<'a>> {
+    let tool = shell.cmd(std::env::current_exe()?);
+    let images = tool.args(["images", "--repository", REPOSITORY, "-C"]).arg(workspace);
+    Ok(images.env_remove("CARGO_TARGET_DIR").env("CARGO_TERM_COLOR", "never"))
+}
+
+/// Returns its stderr, and shows it only on failure.
+fn quietly(command: Cmd) -> Result<String> {
+    let output = command.ignore_status().output()?;
+    let log = String::from_utf8_lossy(&output.stderr).into_owned();
+    ensure!(output.status.success(), "{}{log}", String::from_utf8_lossy(&output.stdout));
+    Ok(log)
+}
+
+fn timed<T>(work: impl FnOnce() -> Result<T>) -> Result<(Duration, T)> {
+    let started = Instant::now();
+    work().map(|result| (started.elapsed(), result))
+}
+
+/// In seconds.
+fn median(mut times: Vec<Duration>) -> f64 {
+    times.sort();
+    times[times.len() / 2].as_secs_f64()
+}
