@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::fs;
 use std::io::{self, Read};
+use std::os::fd::AsRawFd;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
@@ -129,10 +130,14 @@ fn read_file(path: &str, size: u64, file: &mut dyn Read) -> Result<FileFacts> {
     }
     // Not /tmp, which is often in memory.
     let folder = crate::project::cache_folder()?.join("spool");
-    let mut spool = Hashing::new(files::temporary_in(&folder)?);
+    files::create_folder(&folder)?;
+    // It has no name, so a run that is killed does not leave it behind.
+    let spool = tempfile::tempfile_in(&folder).with_context(|| files::cannot_write(&folder))?;
+    let mut spool = Hashing::new(spool);
     io::copy(&mut io::BufReader::with_capacity(1 << 20, file), &mut spool)
         .with_context(|| format!("cannot copy {path} to {}", folder.display()))?;
     let (digest, _, spool) = spool.finish();
-    let gpu_code = archfit::inspect::scan_file(spool.path())?;
-    Ok(FileFacts { digest, linkage: Linkage::of_file(spool.path())?, gpu_code, bytes: None })
+    let copy = PathBuf::from(format!("/proc/self/fd/{}", spool.as_raw_fd()));
+    let gpu_code = archfit::inspect::scan_file(&copy)?;
+    Ok(FileFacts { digest, linkage: Linkage::of_file(&copy)?, gpu_code, bytes: None })
 }

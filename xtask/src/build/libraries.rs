@@ -130,3 +130,15 @@ fn needs(path: &Path) -> Result<Vec<(String, Vec<PathBuf>)>> {
         .collect();
     Ok(linkage.needed.iter().map(|soname| (soname.clone(), nearby.clone())).collect())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::is_system_folder;
+
+    #[test]
+    fn this_machines_libraries_are_told_from_a_build_scripts() {
+        assert!(is_system_folder("/usr/lib".as_ref()));
+        assert!(is_system_folder("/usr/bin/../lib".as_ref()));
+        assert!(!is_system_folder(tempfile::tempdir().unwrap().path()));
+    }
+}

@@ -131,11 +131,13 @@ impl Tree {
             .compression_level(level)
             .from_writer(blob);
         let mut tar = tar::Builder::new(BufWriter::with_capacity(1 << 18, Hashing::new(gzip)));
+        let cannot_write = || files::cannot_write(&folder);
         for (path, node) in &self.0 {
             append(&mut tar, path, node)
-                .with_context(|| format!("cannot add {path} to a layer in {}", folder.display()))?;
+                .with_context(|| format!("cannot add {path}"))
+                .with_context(cannot_write)?;
         }
-        let cannot_write = || files::cannot_write(&folder);
+
         let buffer = tar.into_inner().with_context(cannot_write)?;
         let (diff_id, _, mut gzip) = buffer
             .into_inner()

@@ -4,7 +4,7 @@ use std::fs;
 
 use archfit_xtask::oci::{Content, Node};
 
-use crate::{built, image, sample_fatbin, stub_libcuda, tamper, whiteout};
+use crate::{built, cache_folder, image, sample_fatbin, stub_libcuda, tamper, whiteout};
 
 #[test]
 #[ignore = "needs the toolchain and Docker: run `cargo xtask ci`"]
@@ -58,9 +58,7 @@ fn an_image_is_held_against_todays_config() {
 
 /// The real CUDA 13 runtime, from the toolkit that `built` has installed.
 fn cudart() -> Node {
-    let cache = std::env::var_os("XDG_CACHE_HOME")
-        .map_or(std::env::home_dir().unwrap().join(".cache"), Into::into);
-    let prefixes = fs::read_dir(cache.join("archfit/toolchains")).unwrap().flatten();
+    let prefixes = fs::read_dir(cache_folder().join("toolchains")).unwrap().flatten();
     Node::program(
         prefixes
             .map(|prefix| prefix.path().join("lib/libcudart.so.13"))

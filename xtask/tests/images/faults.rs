@@ -1,93 +1,30 @@
-//! Faults lose nothing, no cache serves a stale result, and the same input gives the same digest.
+//! Faults lose nothing, and never yield a wrong image.
 
 use std::fs;
 use std::io::{BufRead, BufReader, Write};
 use std::net::TcpListener;
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::process::CommandExt;
-use std::process::{Command, Stdio};
+use std::process::{Child, Command, Stdio};
 use std::thread;
+use std::time::Duration;
 
-use archfit_xtask::oci::Digest;
+use rustix::process::{Pid, Signal, geteuid, kill_process_group};
 
 use crate::support::{Run, Workspace, docker};
-use crate::{built, image};
+use crate::{built, cache_folder, image};
 
-fn layers(workspace: &Workspace, variant: &str) -> Vec<Digest> {
-    image(workspace, variant).manifest.layers.into_iter().map(|layer| layer.digest).collect()
+/// Starts it, and returns once it has begun `step`.
+fn start_until(command: &mut Command, step: &str) -> Child {
+    let mut child = command.stderr(Stdio::piped()).process_group(0).spawn().unwrap();
+    let mut log = BufReader::new(child.stderr.as_mut().unwrap()).lines().map(Result::unwrap);
+    assert!(log.any(|line| line.trim_start().starts_with(step)), "{step}");
+    child
 }
 
-fn rebuild(workspace: &Workspace, variant: &str) -> Vec<Digest> {
-    workspace.run_without_engine(&["images", variant, "--no-smoke"]).succeeds();
-    layers(workspace, variant)
-}
-
-#[test]
-#[ignore = "needs the toolchain and Docker: run `cargo xtask ci`"]
-fn a_changed_header_or_extra_file_changes_its_own_layer_and_no_other() {
-    let workspace = Workspace::gate_only(
-        "kernels: [k/add.cu]\nimage: { files: [{ from: note.txt, to: /opt/note.txt }] }",
-    );
-    workspace.write(
-        "k/add.cu",
-        "#include \"my step.h\"\nextern \"C\" __global__ void add(int *x) { *x += STEP; }",
-    );
-    workspace.write("k/my step.h", "#define STEP 1");
-    workspace.write("note.txt", "one");
-    let changed = |before: &[Digest], after: &[Digest]| {
-        (0..before.len()).filter(|&n| before[n] != after[n]).collect::<Vec<_>>()
-    };
-    let first = rebuild(&workspace, "cuda-legacy");
-    assert!(
-        !workspace
-            .run_without_engine(&["images", "cuda-legacy", "--no-smoke"])
-            .stderr
-            .contains("with nvcc")
-    );
-    workspace.write("k/my step.h", "#define STEP 2");
-    let second = rebuild(&workspace, "cuda-legacy");
-    assert_eq!(changed(&first, &second), [first.len() - 1]);
-    workspace.write("note.txt", "two");
-    assert_eq!(changed(&second, &rebuild(&workspace, "cuda-legacy")), [3]);
-}
-
-#[test]
-#[ignore = "needs the toolchain and Docker: run `cargo xtask ci`"]
-fn corrupted_caches_are_rebuilt() {
-    let workspace = built();
-    let before = image(&workspace, "cuda").digest().clone();
-    for entry in walkdir::WalkDir::new(workspace.path("target")).into_iter().flatten() {
-        let is_cached = entry.path().parent().unwrap().ends_with("sha256")
-            || entry.path().extension().is_some_and(|end| end == "fatbin");
-        if is_cached {
-            fs::write(entry.path(), "corrupt").unwrap();
-        }
-    }
-    rebuild(&workspace, "cuda");
-    assert_eq!(*image(&workspace, "cuda").digest(), before);
-    workspace.run(&["audit", "cuda"]).succeeds();
-}
-
-#[test]
-#[ignore = "needs the toolchain and Docker: run `cargo xtask ci`"]
-fn another_folder_umask_and_time_zone_give_the_same_digests_offline() {
-    let (first, second) = (built(), Workspace::gate_only(""));
-    let mut shell = Command::new("sh");
-    shell.args(["-c", "umask 077; exec \"$@\"", "sh"]).arg(second.tool().get_program());
-    shell
-        .args(["images", "--no-smoke", "--repository", &first.repository])
-        .current_dir(second.path(""))
-        .env_remove("CARGO_TARGET_DIR");
-    shell.envs([
-        ("TZ", "Asia/Tokyo"),
-        ("ARCHFIT_ENGINE", "none"),
-        ("CARGO_NET_OFFLINE", "true"),
-        ("ARCHFIT_CONDA_MIRROR", "file:///no/mirror"),
-    ]);
-    Run::of(&mut shell).succeeds();
-    for variant in ["cuda", "cuda-legacy", "cpu"] {
-        assert_eq!(image(&first, variant).digest(), image(&second, variant).digest(), "{variant}");
-    }
+fn kill(mut child: Child) {
+    kill_process_group(Pid::from_child(&child), Signal::KILL).unwrap();
+    child.wait().unwrap();
 }
 
 #[test]
@@ -102,21 +39,7 @@ fn a_run_that_is_killed_at_any_step_is_finished_by_the_next() {
             "target/images"
         }))
         .ok();
-        let mut child = workspace
-            .tool()
-            .args(["images", "cuda-legacy"])
-            .stderr(Stdio::piped())
-            .process_group(0)
-            .spawn()
-            .unwrap();
-        let mut log = BufReader::new(child.stderr.take().unwrap()).lines().map(Result::unwrap);
-        assert!(log.any(|line| line.trim_start().starts_with(step)), "{step}");
-        rustix::process::kill_process_group(
-            rustix::process::Pid::from_child(&child),
-            rustix::process::Signal::KILL,
-        )
-        .unwrap();
-        child.wait().unwrap();
+        kill(start_until(workspace.tool().args(["images", "cuda-legacy"]), step));
     }
     thread::scope(|scope| {
         for _ in 0..2 {
@@ -148,6 +71,68 @@ fn a_hanging_container_is_stopped_and_a_dead_engine_is_no_pass() {
     wrap("echo 'Cannot connect to the daemon' >&2; exit 125")
         .fails_with(&["Cannot connect to the daemon"]);
     assert!(workspace.read("target/images/cuda/archfit-record.json").contains("\"smoke\": null"));
+}
+
+#[test]
+#[ignore = "needs the toolchain and Docker: run `cargo xtask ci`"]
+fn two_unprivileged_runs_finish_a_toolchain_whose_install_was_killed() {
+    let workspace = built();
+    workspace.write("cache/archfit/.keep", "");
+    // The downloads are shared, which keeps this quick.
+    std::os::unix::fs::symlink(
+        cache_folder().join("packages"),
+        workspace.path("cache/archfit/packages"),
+    )
+    .unwrap();
+    let smoke = || {
+        // Without its capabilities, root is held to file permissions like anyone else.
+        let mut command = if geteuid().is_root() {
+            workspace.tool_through(&["setpriv", "--bounding-set=-all", "--inh-caps=-all"])
+        } else {
+            workspace.tool()
+        };
+        command.args(["smoke", "cpu"]).env("XDG_CACHE_HOME", workspace.path("cache"));
+        command
+    };
+    let installed = || {
+        let files = walkdir::WalkDir::new(workspace.path("cache/archfit/toolchains"));
+        files.into_iter().flatten().filter(|entry| entry.file_type().is_file())
+    };
+
+    let mut child = start_until(&mut smoke(), "Installing");
+    while installed().nth(100).is_none() && child.try_wait().unwrap().is_none() {
+        thread::sleep(Duration::from_millis(10));
+    }
+    kill(child);
+    assert!(!installed().any(|file| file.file_name() == ".archfit-complete"));
+
+    let logs = thread::scope(|scope| {
+        [(); 2]
+            .map(|()| scope.spawn(|| Run::of(&mut smoke()).succeeds().stderr))
+            .map(|run| run.join().unwrap())
+    });
+    assert_eq!(logs.concat().matches("Installing the shared toolchain").count(), 1);
+}
+
+#[test]
+#[ignore = "needs the toolchain and Docker: run `cargo xtask ci`"]
+fn a_write_that_fails_at_any_size_is_reported_and_made_good_by_the_next_run() {
+    let workspace = Workspace::gate_only("image: { files: [{ from: noise, to: /opt/noise }] }");
+    let mut random = fastrand::Rng::with_seed(1);
+    workspace.write("noise", (0..24 << 20).map(|_| random.u8(..)).collect::<Vec<_>>());
+    let build = ["images", "cpu", "--no-smoke"];
+    workspace.run_without_engine(&build).succeeds();
+    let expected = image(&workspace, "cpu").digest().clone();
+    // A limit on file size fails writes as a full disk does, and needs no mount.
+    for blocks in [1_000, 10_000, 40_000] {
+        fs::remove_dir_all(workspace.path("target/archfit")).unwrap();
+        let script = format!("trap '' XFSZ; ulimit -f {blocks}; exec \"$@\"");
+        Run::of(workspace.tool_through(&["sh", "-c", &script, "sh"]).args(build))
+            .fails_with(&["check the free space", "File too large"]);
+        workspace.run(&["audit", "cpu"]).succeeds();
+    }
+    workspace.run_without_engine(&build).succeeds();
+    assert_eq!(*image(&workspace, "cpu").digest(), expected);
 }
 
 /// A mirror on loopback that has a valid package under every name, and logs what it is asked for.

@@ -3,6 +3,7 @@
 mod adopting;
 mod audit;
 mod bases;
+mod caches;
 mod faults;
 mod shipped;
 mod smoke;
@@ -32,6 +33,11 @@ fn built() -> Workspace {
     copy(&KERNELS, &workspace.path("target"));
     workspace.run_without_engine(&["images", "--no-smoke"]).succeeds();
     workspace
+}
+
+fn cache_folder() -> std::path::PathBuf {
+    let home = std::env::home_dir().unwrap();
+    std::env::var_os("XDG_CACHE_HOME").map_or(home.join(".cache"), Into::into).join("archfit")
 }
 
 fn copy(from: &std::path::Path, to: &std::path::Path) {

@@ -8,6 +8,8 @@ use std::process::Command;
 use serde_json::Value;
 use tempfile::TempDir;
 
+const TOOL: &str = env!("CARGO_BIN_EXE_cargo-archfit");
+
 pub fn repository_root() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap()
 }
@@ -67,7 +69,11 @@ pub fn docker(arguments: &[&str]) -> Run {
 
 /// `cargo-archfit`, to be run in `folder`.
 pub fn tool_in(folder: &Path) -> Command {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_cargo-archfit"));
+    command_in(folder, TOOL)
+}
+
+fn command_in(folder: &Path, program: &str) -> Command {
+    let mut command = Command::new(program);
     command.current_dir(folder).env_remove("CARGO_TARGET_DIR").env_remove("CARGO_PKG_NAME");
     command
 }
@@ -139,6 +145,13 @@ impl Workspace {
 
     pub fn tool(&self) -> Command {
         tool_in(self.folder.path())
+    }
+
+    /// As the last argument of `wrapper`, which starts it.
+    pub fn tool_through(&self, wrapper: &[&str]) -> Command {
+        let mut command = command_in(self.folder.path(), wrapper[0]);
+        command.args(&wrapper[1..]).arg(TOOL);
+        command
     }
 
     pub fn run(&self, arguments: &[&str]) -> Run {
