@@ -14,8 +14,8 @@ const SECTION_HEADER: usize = 64;
 /// No cubin without code comes near this size, and reading larger ones would cost page faults.
 const LARGEST_HOLLOW: usize = 4096;
 
-/// The cubin at the start of `bytes`, unless it is some other ELF file or holds no code.
-pub(super) fn parse(bytes: &[u8]) -> Option<Entry> {
+/// The cubin at the start of `bytes` and its length, unless it is some other ELF file or holds no code.
+pub(super) fn parse(bytes: &[u8]) -> Option<(Entry, usize)> {
     if field::<2>(bytes, 18)? != MACHINE_CUDA {
         return None;
     }
@@ -41,11 +41,12 @@ pub(super) fn parse(bytes: &[u8]) -> Option<Entry> {
     } else {
         Suffix::None
     };
-    (!is_hollow(cubin)).then(|| Entry {
+    let entry = Entry {
         kind: Kind::Sass,
         target: Target { capability, suffix },
         min_driver: toolkit_floor(cubin).max(abi_floor(abi, capability)),
-    })
+    };
+    (!is_hollow(cubin)).then_some((entry, cubin.len()))
 }
 
 /// Whether a cubin has no functions.

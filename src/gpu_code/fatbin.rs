@@ -32,14 +32,17 @@ pub enum FatbinError {
     TrailingBytes,
 }
 
+/// The length that the header at the start of `bytes` claims, if there are that many.
+pub(super) fn length(bytes: &[u8]) -> Option<usize> {
+    field::<8>(bytes, 8)?.checked_add(CONTAINER_HEADER).filter(|&length| length <= bytes.len())
+}
+
 /// The container at the start of `bytes`, and its length.
 pub(super) fn parse(bytes: &[u8]) -> Result<(Container, usize), FatbinError> {
     if !bytes.starts_with(&MAGIC) {
         return Err(FatbinError::NotAFatbin);
     }
-    let bytes = field::<8>(bytes, 8)
-        .and_then(|size| bytes.get(..size.checked_add(CONTAINER_HEADER)?))
-        .ok_or(FatbinError::CutOff)?;
+    let bytes = &bytes[..length(bytes).ok_or(FatbinError::CutOff)?];
     let (mut entries, mut hollow_cubins) = (Vec::new(), 0);
     let mut position = CONTAINER_HEADER;
     while position < bytes.len() {

@@ -18,6 +18,9 @@ use crate::driver::{Branch, PtxIsa};
 pub use coverage::{Coverage, Support};
 pub use fatbin::FatbinError;
 
+/// How often damaged containers may cover a file. Without a limit, a crafted one takes quadratic time.
+const MOST_PASSES: usize = 8;
+
 /// The form of one piece of GPU code.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
@@ -64,10 +67,14 @@ impl GpuCode {
         let linker_input = linker_input(bytes).unwrap_or_default();
         let magic = memmem::Finder::new(&fatbin::MAGIC);
         let mut unclaimed_from = 0;
+        let mut bytes_to_retry = bytes.len().saturating_mul(MOST_PASSES);
         while let Some(found) = magic.find(&bytes[position..]) {
             let start = position + found;
             let Ok((container, length)) = fatbin::parse(&bytes[start..]) else {
-                position = start + 1;
+                // A cut-off container can cover whole ones, so the search goes on inside it.
+                let claimed = fatbin::length(&bytes[start..]).unwrap_or(1);
+                bytes_to_retry = bytes_to_retry.saturating_sub(claimed);
+                position = start + if bytes_to_retry > 0 { 1 } else { claimed };
                 continue;
             };
             scan_bare(&bytes[unclaimed_from..start], &mut containers);
@@ -108,7 +115,12 @@ impl GpuCode {
 }
 
 fn scan_bare(bytes: &[u8], containers: &mut Vec<Container>) {
-    let cubins = memmem::find_iter(bytes, cubin::MAGIC).filter_map(|at| cubin::parse(&bytes[at..]));
+    let mut last_end = 0;
+    let cubins = memmem::find_iter(bytes, cubin::MAGIC).filter_map(|at| {
+        let (entry, length) = (at >= last_end).then(|| cubin::parse(&bytes[at..]))??;
+        last_end = at + length;
+        Some(entry)
+    });
     let modules = memmem::find_iter(bytes, ptx::MAGIC).filter_map(|at| ptx::parse(&bytes[at..]));
     containers.extend(cubins.chain(modules).map(|entry| Container {
         entries: vec![entry],

@@ -151,3 +151,40 @@ fn a_container_without_kernels_is_listed_but_is_no_support() {
         [Support::None, Support::Full]
     );
 }
+
+/// With a search that starts again inside each header, neither of these would ever finish.
+#[test]
+fn a_file_of_overlapping_headers_is_searched_once() {
+    const COUNT: u64 = 100_000;
+    let put = |header: &mut [u8], at: usize, value: u64| {
+        header[at..at + 8].copy_from_slice(&value.to_le_bytes())
+    };
+
+    let cubins = (0..COUNT).flat_map(|number| {
+        let mut header = [0; 64];
+        header[..8].copy_from_slice(b"\x7fELF\x02\x01\x01\x41");
+        (header[18], header[49]) = (190, 120);
+        put(&mut header, 40, (COUNT - number) * 64);
+        header
+    });
+    assert_eq!(GpuCode::scan(&cubins.collect::<Vec<_>>()).containers.len(), 1);
+
+    // Each entry's payload is the header of a container that holds all later entries, the last bad.
+    let entries = (0..COUNT).flat_map(|number| {
+        let mut entry = [0; 80];
+        entry[..8].copy_from_slice(&[8, 0, 1, 1, 64, 0, 0, 0]);
+        put(&mut entry, 8, 16);
+        entry[64..72].copy_from_slice(&[0x50, 0xed, 0x55, 0xba, 1, 0, 16, 0]);
+        put(&mut entry, 72, (COUNT - number - 1) * 80 + 1);
+        entry
+    });
+    let bytes: Vec<u8> = entries.chain([0]).chain(sample_fatbin("cuda13.0-debug")).collect();
+    assert_eq!(GpuCode::scan(&bytes), GpuCode::scan(&sample_fatbin("cuda13.0-debug")));
+}
+
+#[test]
+fn a_fatbin_is_found_behind_one_that_was_cut_off() {
+    let (cut, whole) =
+        (sample_fatbin("cuda12.9-compress-size"), sample_fatbin("cuda13.0-eight-archs"));
+    assert_eq!(GpuCode::scan(&[&cut[..16], &[0; 64], &whole].concat()), GpuCode::scan(&whole));
+}

@@ -1,6 +1,7 @@
 //! hosts.jsonl against the pure decision. tests/cli runs the same hosts end to end.
 
 use std::collections::BTreeSet;
+use std::sync::LazyLock;
 
 use archfit::arch::Fit;
 use archfit::decision::{Build, judge};
@@ -11,7 +12,8 @@ use serde_json::Value;
 use crate::support::{Host, catalog, gpu_uuid, hosts};
 
 pub fn host(id: &str) -> Host {
-    hosts().into_iter().find(|host| host.id == id).unwrap()
+    static HOSTS: LazyLock<Vec<Host>> = LazyLock::new(hosts);
+    HOSTS.iter().find(|host| host.id == id).unwrap().clone()
 }
 
 /// What a probe would observe on the host.
