@@ -29,7 +29,7 @@ fn the_last_digit_is_the_minor() {
         assert_eq!(sm(text).to_string(), "12.0");
     }
     assert!(sm("120") > sm("90"));
-    for text in ["1.20", "12", "8", "8.", "8.60", "-8.6", "+86", "", "sm_", "99999999999"] {
+    for text in ["1.20", "12", "8", "8.", "8.60", "8.06", "-8.6", "+86", "", "sm_", "99999999999"] {
         assert!(text.parse::<Capability>().is_err(), "{text}");
     }
 }
@@ -40,6 +40,7 @@ fn a_list_is_a_range_only_when_it_has_no_gap() {
     assert_eq!(archs("50 60 70 75 80 86 89 90", "").describe(), "5.0 to 9.0");
     assert_eq!(archs("75 90", "").describe(), "7.5, 9.0");
     assert_eq!(archs("90a", "90a").describe(), "9.0");
+    assert_eq!(archs("75 90a", "90").to_string(), "SASS [75, 90a], PTX [90]");
 }
 
 #[test]

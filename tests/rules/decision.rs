@@ -2,48 +2,15 @@
 
 use std::collections::BTreeSet;
 
-use archfit::arch::Fit;
 use archfit::catalog::OtherCode;
-use archfit::decision::{Build, judge, pick};
+use archfit::decision::{Build, judge};
 use archfit::driver::Branch;
-use archfit::facts::{Cuda, DeniedNode, Device, Facts, Failure};
-use archfit::{Decision, Options, State};
-use serde_json::json;
+use archfit::facts::{Cuda, DeniedNode, Facts, Failure};
+use archfit::{Options, State};
 
 use crate::hosts::{decide, facts, host};
-use crate::support::{Host, HostGpu, archs, catalog, sm};
-
-fn machine(image: &str, driver: &str, gpus: &[&str]) -> Host {
-    let gpu = |capability: &&str| HostGpu {
-        name: format!("card {capability}"),
-        capability: sm(capability),
-        total_mib: 8192,
-        free_mib: 8000,
-    };
-    Host {
-        image: image.to_owned(),
-        driver: Some(driver.to_owned()),
-        gpus: gpus.iter().map(gpu).collect(),
-        ..host("blackwell-on-cuda")
-    }
-}
-
-fn with_fault(mut host: Host, step: &str, code: u32) -> Host {
-    host.faults.insert(step.to_owned(), json!(code));
-    host
-}
-
-fn on_cuda(facts: &Facts) -> Decision {
-    judge(&Build::Packed(catalog("cuda")), facts, &Options::default())
-}
-
-fn outcome(decision: &Decision) -> (State, Option<&str>, Option<u32>) {
-    (
-        decision.state,
-        decision.switch_to.as_ref().map(|switch| &*switch.variant),
-        decision.min_driver.map(|branch| branch.0),
-    )
-}
+use crate::machines::{machine, on_cuda, outcome, with_fault};
+use crate::support::{Host, archs, catalog};
 
 #[test]
 fn advice_for_more_machines() {
@@ -56,6 +23,7 @@ fn advice_for_more_machines() {
         ("cuda", "580.1", &["6.1", "12.0"], (Ready, None, None)),
         ("cuda-legacy", "580.1", &["8.6", "12.0"], (Ready, Some("cuda"), None)),
         ("cuda-legacy", "470.1", &["3.7", "8.6"], (ArchMismatch, Some("cpu"), None)),
+        ("cpu", "570.1", &["8.6", "12.0"], (CpuBuild, Some("cuda"), Some(580))),
         ("cpu", "470.1", &["3.7"], (CpuBuild, None, None)),
         ("cpu", "570.1", &["12.0"], (CpuBuild, Some("cuda"), Some(580))),
     ] {
@@ -79,6 +47,13 @@ fn only_definite_codes_blame_the_image() {
     assert_eq!(outcome(&after("load", 218)), (State::Inconclusive, None, None));
     let newest = with_fault(machine("cuda", "620.1", &["13.0"]), "load", 222);
     assert_eq!(outcome(&decide(&newest)), (State::DriverTooOld, None, Some(621)));
+    let too_old = with_fault(machine("cuda-legacy", "535.1", &["8.6"]), "load", 222);
+    assert_eq!(outcome(&decide(&too_old)), (State::DriverTooOld, None, Some(555)));
+    assert_eq!(after("launch", 500).state, State::DriverError);
+    let mut no_symbol = facts(&machine("cuda", "580.1", &["8.6"]));
+    let Cuda::Devices(probed) = &mut no_symbol.cuda else { panic!() };
+    probed[0].launch = Err(Failure::Code { call: "cuModuleGetFunction".to_owned(), code: 500 });
+    assert_eq!(on_cuda(&no_symbol).state, State::BadKernels);
     let only_ptx = with_fault(machine("cuda", "580.1", &["13.0"]), "load", 222);
     assert_eq!(outcome(&decide(&only_ptx)), (State::DriverTooOld, None, Some(590)));
 }
@@ -93,6 +68,10 @@ fn the_list_decides_for_a_busy_card_that_it_rules_out() {
 fn each_known_failure_has_a_fix_of_its_own() {
     let codes = [
         (34, "stubs"),
+        (102, "gridd"),
+        (214, "reset"),
+        (223, "CUDA_DISABLE_PTX_JIT"),
+        (805, "MPS"),
         (221, "ptxjitcompiler"),
         (304, "seccomp"),
         (500, "Container Toolkit"),
@@ -133,6 +112,8 @@ fn a_compat_library_or_a_denied_node_is_named_as_the_cause() {
             "user 1000 cannot open /dev/nvidiactl; run the container with --group-add 44"
         )
     );
+    denied.cuda = Cuda::InitFailed(Failure::Code { call: "cuInit".to_owned(), code: 999 });
+    assert!(on_cuda(&denied).fix.unwrap().contains("--group-add 44"));
 }
 
 #[test]
@@ -145,6 +126,7 @@ fn no_device_is_told_apart_by_the_variable_and_by_nvml() {
         (one(), Some("none"), (State::Hidden, false)),
         (one(), Some("NoDevFiles"), (State::Hidden, false)),
         (one(), Some("GPU-ffff"), (State::Hidden, true)),
+        (one(), Some("1"), (State::Hidden, true)),
         (one(), Some("all"), (State::Hidden, true)),
         (one(), Some("0,0"), (State::Hidden, true)),
         (one(), Some("0"), (State::DriverError, true)),
@@ -153,10 +135,13 @@ fn no_device_is_told_apart_by_the_variable_and_by_nvml() {
         (without_nvml(), Some("0"), (State::NoGpu, false)),
         (none(), Some(""), (State::NoGpu, false)),
     ] {
-        facts.cuda = Cuda::InitFailed(Failure::Code { call: "cuInit".to_owned(), code: 100 });
         facts.environment.cuda_visible_devices = value.map(str::to_owned);
-        let decision = on_cuda(&facts);
-        assert_eq!((decision.state, decision.warn), expected, "{value:?}");
+        let no_device = Failure::Code { call: "cuInit".to_owned(), code: 100 };
+        for cuda in [Cuda::InitFailed(no_device), Cuda::Devices(Vec::new())] {
+            facts.cuda = cuda;
+            let decision = on_cuda(&facts);
+            assert_eq!((decision.state, decision.warn), expected, "{value:?}");
+        }
     }
 }
 
@@ -187,42 +172,24 @@ fn the_probe_does_not_lift_a_limit_of_another_file_and_a_waiver_is_repeated() {
 }
 
 #[test]
-fn pick_goes_by_capability_and_driver() {
-    let choose = |gpus: &[&str], driver: Option<u32>| {
-        let device = |gpu: &&str| Device {
-            name: Some(format!("card {gpu}")),
-            capability: Some(sm(gpu)),
-            ..Device::default()
-        };
-        pick(&catalog("cpu"), &gpus.iter().map(device).collect::<Vec<_>>(), driver.map(Branch))
-            .unwrap()
+fn a_launch_lifts_the_toolkits_driver_floor_but_not_one_that_another_file_set() {
+    let on_535 = |image: &str| {
+        let mut catalog = catalog(image);
+        catalog.other_code.push(OtherCode::new("/lib/libx.so".to_owned(), archs("86", ""), None));
+        catalog.variants[1].gpu.as_mut().unwrap().min_driver = Branch(550);
+        let host = Host { accepts_all: true, ..machine(image, "535.1", &["8.6"]) };
+        judge(&Build::Packed(catalog), &facts(&host), &Options::default())
     };
-    for (gpus, driver, variant, min_driver) in [
-        (&["6.1"][..], Some(580), "cuda-legacy", None),
-        (&["12.0"], Some(580), "cuda", None),
-        (&["8.6"], Some(550), "cuda-legacy", None),
-        (&["8.6"], None, "cuda", None),
-        (&["12.0"], Some(570), "cuda", Some(Branch(580))),
-        (&["6.1", "7.0", "12.0"], Some(580), "cuda-legacy", None),
-        (&["3.5", "8.6"], None, "cuda", None),
-        (&["3.5", "12.0"], Some(570), "cuda", Some(Branch(580))),
-        (&["6.1", "6.1", "12.0"], Some(590), "cuda", None),
-        (&["3.7"], Some(470), "cpu", None),
-        (&[], None, "cpu", None),
-    ] {
-        let pick = choose(gpus, driver);
-        assert_eq!(
-            (&*pick.switch_to.variant, pick.min_driver),
-            (variant, min_driver),
-            "{gpus:?} {driver:?}"
-        );
-    }
-    let partial = choose(&["6.1", "12.0"], Some(580));
-    assert!(partial.reason.ends_with("leaves out card 6.1"), "{}", partial.reason);
-    assert_eq!(partial.gpus.iter().map(|gpu| gpu.fits).collect::<Vec<_>>(), [Fit::No, Fit::Yes]);
-    assert!(
-        choose(&["6.1"], Some(590)).reason.contains("drivers after 580 do not support card 6.1")
-    );
+    assert_eq!(outcome(&on_535("cuda")), (State::Ready, None, None));
+    assert_eq!(outcome(&on_535("cuda-legacy")), (State::DriverTooOld, None, Some(550)));
+}
+
+#[test]
+fn a_card_that_the_list_is_unsure_of_counts_only_once_a_kernel_ran_on_it() {
+    let host = with_fault(machine("cuda", "580.1", &["8.6", "8.7", "13.0"]), "load@2", 222);
+    let host = Host { accepts_all: true, ..host };
+    assert_eq!(outcome(&decide(&host)), (State::Ready, None, Some(590)));
+    assert_eq!(outcome(&decide(&with_fault(host, "context@1", 46))), (State::Ready, None, None));
 }
 
 #[test]

@@ -11,7 +11,7 @@ use archfit::catalog::Catalog;
 
 use crate::config::Variant;
 use crate::contents::{Contents, Reader};
-use crate::finding::Finding;
+use crate::finding::{Finding, Severity};
 use crate::oci::Image;
 
 /// An image, and what it is supposed to be.
@@ -70,8 +70,9 @@ fn apply_waivers(variant: &Variant, findings: Vec<Finding>) -> Vec<Finding> {
             .and_then(|file| variant.waivers.iter().find(|waiver| waiver.covers(file)));
         match waiver {
             Some(waiver) => Finding {
-                file: finding.file,
-                ..Finding::warning(finding.message, format!("waived: {}", waiver.reason))
+                severity: Severity::Warning,
+                hint: format!("waived: {}", waiver.reason),
+                ..finding
             },
             None => finding,
         }

@@ -135,3 +135,16 @@ fn a_dockerfile_base_is_audited_for_what_it_brings_and_goes_through_to_publishin
     );
     publish_and_run(&workspace, &Registry::start());
 }
+
+#[test]
+#[ignore = "needs the toolchain and Docker: run `cargo xtask ci`"]
+fn a_program_on_top_of_a_base_must_find_its_libraries_and_one_of_the_bases_own_need_not() {
+    // Every distribution links `ls` to a library beyond glibc, such as libselinux.
+    let workspace = Workspace::gate_only(
+        "base: { dockerfile: Dockerfile }\nimage: { files: [{ from: rootfs/usr/bin/ls, to: /opt/ls }] }",
+    );
+    write_distribution(&workspace, "");
+    fs::copy("/bin/ls", workspace.path("rootfs/usr/bin/ls")).unwrap();
+    let run = workspace.run(&["images", "cpu"]).fails_with(&["cpu: /opt/ls needs lib"]);
+    assert!(!run.stderr.contains("/usr/bin/ls needs"), "{}", run.stderr);
+}

@@ -159,11 +159,18 @@ fn a_cuda_crate_is_found_through_a_unified_feature() {
 #[test]
 fn a_stale_cargo_lock_fails_and_is_left_alone() {
     let workspace = with_crates("");
+    workspace.edit(
+        "docker/images.yaml",
+        "    toolkit: \"13.0\"",
+        "    cargo: { default-features: false }\n    toolkit: \"13.0\"",
+    );
     let before = workspace.read("Cargo.lock");
     workspace.edit("crates/engine/Cargo.toml", "1.0.0", "1.1.0");
-    workspace
-        .run(&["check"])
-        .fails_with(&["Cargo.lock is missing or stale", "cargo update --workspace"]);
+    workspace.run(&["check"]).fails_with(&[
+        "Cargo.lock is missing or stale",
+        "cargo update --workspace",
+        "1 finding",
+    ]);
     assert_eq!(workspace.read("Cargo.lock"), before);
 }
 
@@ -178,11 +185,13 @@ fn a_feature_a_binary_or_a_file_that_does_not_exist_is_found_offline() {
     workspace.edit(
         "docker/images.yaml",
         "    toolkit: \"12.6\"",
-        "    cargo: { bins: [serve] }\n    kernels: [gone.cu]\n    toolkit: \"12.6\"",
+        "    cargo: { bins: [serve] }\n    kernels: [gone.cu]\n    image: { files: [{ from: gone.txt, to: /a }, { from: '${prefix}/b', to: /b }] }\n    toolkit: \"12.6\"",
     );
     workspace.run(&["images"]).fails_with(&[
         "cuda: app has no feature `cudaa`",
         "cuda-legacy: there is no binary `serve`",
         "names gone.cu, which does not exist",
+        "names gone.txt, which",
+        "4 findings",
     ]);
 }

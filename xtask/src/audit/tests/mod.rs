@@ -198,5 +198,5 @@ fn a_waiver_covers_its_own_file_only() {
     Case::cuda("[80]", "waivers: [{ file: 'old*', reason: never called }]")
         .with("/opt/new", gpu_code(&["75"], 525))
         .with("/opt/old.so", gpu_code(&["75"], 525))
-        .finds(&["error: /opt/new has no code", "warning: /opt/old.so has no code"]);
+        .finds(&["error: /opt/new has no code", "warning: /opt/old.so has no code for 8.0, 8.6, 8.9; it holds SASS [75], PTX [] hint: waived: never called"]);
 }
