@@ -13,6 +13,8 @@ use walkdir::WalkDir;
 
 use crate::cargo::{Metadata, Package};
 use crate::config::{self, Config, Variant};
+use crate::lock::Lock;
+use crate::toolchain::Toolchain;
 use crate::{files, yaml};
 
 pub struct Project {
@@ -132,6 +134,11 @@ impl Project {
 
     pub fn lock_path(&self, variant: &str) -> PathBuf {
         self.root.join(format!("docker/locks/{variant}.lock"))
+    }
+
+    /// Installs what the variant's lock names, unless the cache has it.
+    pub fn toolchain(&self, variant: &Variant) -> Result<Toolchain> {
+        Toolchain::install(&self.config, variant, &Lock::read(&self.lock_path(&variant.name))?)
     }
 
     pub fn layout_folder(&self, variant: &str) -> Result<PathBuf> {

@@ -9,11 +9,9 @@ use anyhow::{Context, Result, ensure};
 use xshell::Shell;
 
 use crate::build::gencode_arguments;
-use crate::lock::Lock;
 use crate::oci::Digest;
 use crate::progress;
 use crate::project::Project;
-use crate::toolchain::Toolchain;
 
 const BUILDER: &str = "archfit-baseline-builder";
 /// What the Dockerfile's scripts and nvcc call, taken from this machine.
@@ -37,11 +35,7 @@ impl Baseline {
             [rust.join("bin"), rust.join("lib")].into_iter().chain(registry).collect();
         let mut builds = Vec::new();
         for variant in &project.config.variants {
-            let toolchain = Toolchain::install(
-                &project.config,
-                variant,
-                &Lock::read(&project.lock_path(&variant.name))?,
-            )?;
+            let toolchain = project.toolchain(variant)?;
             folders.extend(toolchain.prefixes().map(|prefix| prefix.0.clone()));
             let nvcc = variant.gpu.as_ref().zip(toolchain.own.as_ref()).map(|(gpu, toolkit)| {
                 let gencode = gencode_arguments(&gpu.archs).join(" ");

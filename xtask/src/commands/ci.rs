@@ -1,6 +1,7 @@
 //! This repository's own test command.
 
 use std::ffi::OsString;
+use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 use xshell::{Cmd, Shell};
@@ -11,7 +12,7 @@ use crate::lock::Lock;
 use crate::platform::PLATFORM;
 use crate::project::{Project, cache_folder};
 use crate::toolchain::{Prefix, Solver, Toolchain};
-use crate::{cargo, gates, progress};
+use crate::{cargo, files, gates, progress};
 
 const TOOLS_LOCK: &str = "docker/test-tools.lock";
 /// cuda-compat is a real libcuda, and cuda-driver-dev is NVIDIA's stub of it.
@@ -24,6 +25,8 @@ const TOOLS: [&str; 7] = [
     "syft",
     "zizmor",
 ];
+
+const LINT: [&str; 3] = ["--all-targets", "--", "--deny=warnings"];
 
 #[derive(clap::Args)]
 pub(super) struct Args {
@@ -67,11 +70,7 @@ pub(super) fn run(project: &Project, args: &Args) -> Result<()> {
         .iter()
         .find(|variant| variant.gpu.is_none())
         .context("there is no CPU variant")?;
-    let toolchain = Toolchain::install(
-        &project.config,
-        variant,
-        &Lock::read(&project.lock_path(&variant.name))?,
-    )?;
+    let toolchain = project.toolchain(variant)?;
     let ci = Ci {
         project,
         shell: Shell::new()?,
@@ -89,22 +88,54 @@ pub(super) fn run(project: &Project, args: &Args) -> Result<()> {
 
 impl Ci<'_> {
     fn run_all(&self) -> Result<()> {
-        let lint = ["--locked", "--all-targets", "--", "--deny=warnings"];
         let test = ["--locked", "--", "--include-ignored"];
         execute(self.cargo()?.args(["fmt", "--all", "--check"]))?;
         execute(self.cargo()?.args(["xtask", "check"]))?;
         self.lint_workflows()?;
-        execute(self.cargo()?.args(["clippy", "--package=archfit"]).args(lint))?;
-        execute(self.cargo()?.args(["clippy", "--package=archfit", "--features=cuda"]).args(lint))?;
-        execute(
-            self.cargo()?.args(["clippy", "--package=archfit-xtask", "--test=large"]).args(lint),
-        )?;
-        execute(self.cargo_with_toolchain()?.args(["clippy", "--features=opencv"]).args(lint))?;
-        execute(self.cargo_with_toolchain()?.args(["clippy", "--all-features"]).args(lint))?;
+        for (cargo, selection) in [
+            (self.cargo()?, &["--package=archfit"][..]),
+            (self.cargo()?, &["--package=archfit", "--features=cuda"]),
+            (self.cargo()?, &["--package=archfit-xtask", "--test=large"]),
+            (self.cargo_with_toolchain()?, &["--features=opencv"]),
+            (self.cargo_with_toolchain()?, &["--all-features"]),
+        ] {
+            execute(cargo.args(["clippy", "--locked"]).args(selection).args(LINT))?;
+        }
+        self.lint_other_workspaces()?;
         execute(self.cargo()?.args(["test", "--locked", "--package=archfit"]))?;
         execute(self.cargo()?.args(["xtask", "images"]))?;
         execute(self.cargo_with_toolchain()?.args(["test", "--all-features"]).args(test))?;
         execute(self.cargo()?.args(["test", "--package=archfit-xtask"]).args(test))
+    }
+
+    fn lint_other_workspaces(&self) -> Result<()> {
+        let (root, shell) = (&self.project.root, &self.shell);
+        let format =
+            |folder: &Path| execute(cargo::command(shell, folder).args(["fmt", "--check"]));
+        let clippy = |folder: &Path, target: &Path| {
+            cargo::command(shell, folder)
+                .env("CARGO_TARGET_DIR", target)
+                .args(["clippy", "--all-features"])
+        };
+        let fuzz = root.join("tests/fuzz");
+        format(&fuzz)?;
+        // It takes its versions from ours, so that it has no lock to go stale.
+        files::write(&fuzz.join("Cargo.lock"), &files::read(&root.join("Cargo.lock"))?)?;
+        let target = &self.project.metadata()?.target_directory;
+        // Nothing is linked, so the variable saves compiling libFuzzer.
+        execute(
+            clippy(&fuzz, target).env("CUSTOM_LIBFUZZER_PATH", "unused/libfuzzer.a").args(LINT),
+        )?;
+        for name in ["noise", "scale"] {
+            let example = Project::find(&root.join("examples").join(name))?;
+            let variant = example.config.variants.first().context("there is no variant")?;
+            let environment =
+                Environment::for_variant(&example.root, variant, &example.toolchain(variant)?)?;
+            format(&example.root)?;
+            let target = self.project.work_folder()?.join("examples").join(name);
+            execute(environment.apply(clippy(&example.root, &target).arg("--locked").args(LINT))?)?;
+        }
+        Ok(())
     }
 
     fn lint_workflows(&self) -> Result<()> {

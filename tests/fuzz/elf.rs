@@ -1,0 +1,10 @@
+#![no_main]
+
+#[allow(dead_code)]
+#[path = "../../xtask/src/elf.rs"]
+mod elf;
+
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
+    elf::Linkage::parse(bytes);
+    archfit_fuzz::inspect(bytes);
+});

@@ -1,0 +1,43 @@
+#![no_main]
+
+// By path, because instrumenting all that xtask depends on would take far longer than a run.
+#[allow(dead_code)]
+#[path = "../../xtask/src/oci/filesystem.rs"]
+mod filesystem;
+#[path = "../../xtask/src/oci/unpack.rs"]
+mod unpack;
+
+use std::io::{self, Read};
+
+use filesystem::Filesystem;
+
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
+    let bytes = with_checksums(bytes);
+    let mut stored = &bytes[..];
+    let Ok(tar) = unpack::decompress(&mut stored) else { return };
+    let read = |_: &str, _: u64, file: &mut dyn Read| {
+        Ok(io::copy(&mut file.take(1 << 16), &mut io::sink())?)
+    };
+    let Ok(changes) = unpack::read_changes(tar.take(4 << 20), read) else { return };
+    let mut files = Filesystem::default();
+    // Twice, so that the whiteouts have something below them.
+    files.apply(&changes);
+    files.apply(&changes);
+    for path in files.entries().flat_map(|(path, _)| [Some(path.to_owned()), files.real_path(path)])
+    {
+        let stays_inside =
+            |path: &String| path.starts_with('/') && !path.split('/').any(|part| part == "..");
+        assert!(path.as_ref().is_none_or(stays_inside), "{path:?}");
+    }
+});
+
+/// Without this, nearly every change to a header would stop at its checksum.
+fn with_checksums(bytes: &[u8]) -> Vec<u8> {
+    let mut bytes = bytes.to_vec();
+    for block in bytes.chunks_exact_mut(512).filter(|block| block[257..].starts_with(b"ustar")) {
+        let mut header = tar::Header::from_byte_slice(block).clone();
+        header.set_cksum();
+        block.copy_from_slice(header.as_bytes());
+    }
+    bytes
+}
