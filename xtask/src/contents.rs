@@ -8,20 +8,21 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use archfit::gpu_code::GpuCode;
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use crate::elf::Linkage;
-use crate::files;
 use crate::oci::{Change, Digest, Filesystem, Hashing, Image, Layer, Layout};
+use crate::{cache, files};
 
 /// A larger file is spooled to disk and mapped, which bounds our memory.
 const LARGEST_IN_MEMORY: u64 = 48 << 20;
+const MOST_KEPT: usize = 16 << 20;
 const WORTH_REMEMBERING: u64 = 1_500_000;
-/// Files under these are kept whole, because audits and attestations parse them.
-const KEPT_FOLDERS: [&str; 5] = [
+/// Files whose paths start with these are kept whole, because audits and attestations parse them.
+const KEPT_PREFIXES: [&str; 5] = [
     "/usr/share/archfit/",
     "/usr/share/doc/archfit/",
     "/etc/ld.so.conf",
@@ -104,8 +105,8 @@ impl Reader {
         let changes: Changes = match remembered.filter(|_| layout.has_intact(digest)) {
             Some(changes) => changes,
             None => {
-                let changes = layer.read(layout, read_file);
-                let changes = changes.with_context(|| format!("layer {digest} is damaged"))?;
+                let changes = read_layer(layout, layer)
+                    .with_context(|| format!("cannot read layer {digest}"))?;
                 memo.map_or(Ok(()), |memo| files::write(&memo, &serde_json::to_vec(&changes)?))?;
                 Arc::new(changes)
             }
@@ -115,11 +116,25 @@ impl Reader {
     }
 }
 
+fn read_layer(layout: &Layout, layer: &Layer) -> Result<Vec<Change<FileFacts>>> {
+    let mut kept = 0;
+    layer.read(layout, |path, size, file| {
+        let facts = read_file(path, size, file)?;
+        kept += facts.bytes.as_ref().map_or(0, Vec::len);
+        ensure!(
+            kept <= MOST_KEPT,
+            "its settings files, such as {path}, exceed {} MiB",
+            MOST_KEPT >> 20
+        );
+        Ok(facts)
+    })
+}
+
 fn read_file(path: &str, size: u64, file: &mut dyn Read) -> Result<FileFacts> {
     if size <= LARGEST_IN_MEMORY {
         let mut bytes = Vec::with_capacity(size as usize);
         file.read_to_end(&mut bytes)?;
-        let is_kept = KEPT_FOLDERS.iter().any(|folder| path.starts_with(folder))
+        let is_kept = KEPT_PREFIXES.iter().any(|prefix| path.starts_with(prefix))
             && !path.ends_with(".fatbin");
         return Ok(FileFacts {
             digest: Digest::of(&bytes),
@@ -128,9 +143,7 @@ fn read_file(path: &str, size: u64, file: &mut dyn Read) -> Result<FileFacts> {
             bytes: is_kept.then_some(bytes),
         });
     }
-    // Not /tmp, which is often in memory.
-    let folder = crate::project::cache_folder()?.join("spool");
-    files::create_folder(&folder)?;
+    let folder = cache::spool()?;
     // It has no name, so a run that is killed does not leave it behind.
     let spool = tempfile::tempfile_in(&folder).with_context(|| files::cannot_write(&folder))?;
     let mut spool = Hashing::new(spool);

@@ -7,6 +7,9 @@ use object::read::elf::{Dyn, FileHeader, ProgramHeader, SectionHeader};
 use object::{Endianness, ReadCache, ReadRef, StringTable, elf};
 use serde::{Deserialize, Serialize};
 
+/// Many entries can point at one long string. No real file names this much.
+const MOST_TEXT: usize = 1 << 20;
+
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Linkage {
     pub interpreter: Option<String>,
@@ -36,12 +39,16 @@ impl Linkage {
             return None;
         }
         let sections = header.sections(endian, data).ok()?;
-        let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
+        let mut text_left = MOST_TEXT;
+        let mut text = |bytes: &[u8]| {
+            text_left = text_left.checked_sub(bytes.len() + 1)?;
+            Some(String::from_utf8_lossy(bytes).into_owned())
+        };
         let mut segments = header.program_headers(endian, data).ok()?.iter();
         let mut linkage = Self {
             interpreter: segments
                 .find_map(|segment| segment.interpreter(endian, data).ok()?)
-                .map(text),
+                .and_then(&mut text),
             has_symbols: sections.iter().any(|section| section.sh_type(endian) == elf::SHT_SYMTAB),
             ..Self::default()
         };
@@ -52,10 +59,10 @@ impl Linkage {
         let table = sections.section(link).ok()?.data(endian, data).ok()?;
         let strings: StringTable = StringTable::new(table);
         for entry in entries {
-            let value = || entry.string(endian, strings).ok().map(text);
+            let mut value = || text(entry.string(endian, strings).ok()?);
             match entry.tag(endian) {
                 elf::DT_NEEDED => linkage.needed.push(value()?),
-                elf::DT_SONAME => linkage.soname = value(),
+                elf::DT_SONAME => linkage.soname = Some(value()?),
                 elf::DT_RPATH | elf::DT_RUNPATH => {
                     linkage.search_path.extend(value()?.split(':').map(str::to_owned))
                 }
@@ -67,7 +74,7 @@ impl Linkage {
                 for version in versions.map_while(Result::ok) {
                     let (library, name) =
                         (need.file(endian, strings).ok()?, version.name(endian, strings).ok()?);
-                    linkage.needed_versions.push((text(library), text(name)));
+                    linkage.needed_versions.push((text(library)?, text(name)?));
                 }
             }
         }
@@ -75,7 +82,7 @@ impl Linkage {
             for (_, mut names) in definitions.map_while(Result::ok) {
                 linkage
                     .defined_versions
-                    .push(text(names.next().ok()??.name(endian, strings).ok()?));
+                    .push(text(names.next().ok()??.name(endian, strings).ok()?)?);
             }
         }
         Some(linkage)
@@ -86,5 +93,35 @@ impl Linkage {
         self.search_path
             .iter()
             .map(move |entry| entry.replace("${ORIGIN}", folder).replace("$ORIGIN", folder))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Linkage;
+
+    /// A shared library that needs one 1000-byte name `count` times.
+    fn needing(count: u64) -> Vec<u8> {
+        let words =
+            |words: &[u64]| words.iter().flat_map(|word| word.to_le_bytes()).collect::<Vec<_>>();
+        let (dynamic, strings) = (256, 256 + 16 * count);
+        let section =
+            |kind: u64, offset, size, link| words(&[kind << 32, 0, 0, offset, size, link, 0, 0]);
+        [
+            b"\x7fELF\x02\x01\x01\0\0\0\0\0\0\0\0\0\x03\0\x3e\0\x01\0\0\0".to_vec(),
+            words(&[0, 0, 64, 0, 64 << 16 | 3 << 32 | 2 << 48]),
+            section(0, 0, 0, 0),
+            section(6, dynamic, 16 * count, 2),
+            section(3, strings, 1001, 0),
+            words(&[1, 0]).repeat(count as usize),
+            [vec![b'x'; 1000], vec![0]].concat(),
+        ]
+        .concat()
+    }
+
+    #[test]
+    fn a_file_that_repeats_a_name_without_end_is_not_a_library() {
+        assert_eq!(Linkage::parse(&needing(1000)[..]).unwrap().needed.len(), 1000);
+        assert_eq!(Linkage::parse(&needing(2000)[..]), None);
     }
 }

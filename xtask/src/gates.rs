@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, anyhow};
 use rayon::ThreadPoolBuilder;
 use rayon::prelude::*;
 
@@ -91,7 +91,9 @@ pub fn smoke(
 ) -> Result<Vec<Finding>> {
     let owner = Digest::of_debug(&project.work_folder()?);
     engine.remove_leftovers(owner.short())?;
-    let simulator = simulator_for(project, images.first().context("there is no variant")?.0)?;
+    // Built outside the pool, whose threads would wait for each other's lock. A failure is raised
+    // inside it, once the older pass is withdrawn.
+    let simulator = simulator_for(project, images.first().context("there is no variant")?.0);
     // A container spends about half of its time waiting for the engine.
     let pool = ThreadPoolBuilder::new()
         .num_threads((2 * rayon::current_num_threads()).min(MOST_CONTAINERS))
@@ -113,9 +115,10 @@ pub fn smoke(
         built.save()?;
         let smoke = Smoke {
             engine,
-            simulator: &simulator,
+            simulator: simulator.as_ref().map_err(|error| anyhow!("{error:#}"))?,
             owner: owner.short(),
             timeout: Duration::from_secs(options.smoke_timeout),
+            tries_gpu: options.tries_gpu(),
             require_gpu: options.require_gpu,
         };
         let (evidence, findings) = smoke.test(variant, &built.image, &id)?;

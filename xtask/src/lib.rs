@@ -25,6 +25,7 @@ pub mod yaml;
 mod audit;
 mod bench;
 mod build;
+mod cache;
 mod cargo;
 mod commands;
 mod components;

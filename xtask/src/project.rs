@@ -1,6 +1,5 @@
 //! The workspace that is being built: its config, its Cargo metadata and its folders.
 
-use std::env;
 use std::fs::{self, File};
 use std::io::Read;
 use std::os::unix::fs::symlink;
@@ -158,12 +157,4 @@ impl Project {
     pub fn exclusive(&self) -> Result<File> {
         files::lock(&self.work_folder()?.join("run.lock"))
     }
-}
-
-/// The cache that all workspaces share.
-pub fn cache_folder() -> Result<PathBuf> {
-    let from_xdg =
-        env::var_os("XDG_CACHE_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
-    let base = from_xdg.or_else(|| Some(env::home_dir()?.join(".cache")));
-    Ok(base.context("there is no cache folder\nhint: set XDG_CACHE_HOME or HOME")?.join("archfit"))
 }

@@ -32,7 +32,7 @@ impl Suite {
         match self {
             Self::Rebuild => rebuild::run(project, docker, runs),
             Self::Gate => gate::run(project),
-            Self::Scale => scale::run(project),
+            Self::Scale => scale::run(project, docker),
         }
     }
 }

@@ -11,7 +11,7 @@ use serde_json::json;
 use wait_timeout::ChildExt;
 use xshell::Shell;
 
-use super::{images_command, quietly, synthetic, timed};
+use super::{REPOSITORY, images_command, quietly, synthetic, timed};
 use crate::config::ByteSize;
 use crate::project::Project;
 use crate::{files, progress};
@@ -20,11 +20,12 @@ const VARIANTS: [usize; 3] = [3, 10, 30];
 const MEGABYTES: [usize; 3] = [500, 1000, 2000];
 const POLL: Duration = Duration::from_millis(10);
 
-pub(super) fn run(project: &Project) -> Result<String> {
+pub(super) fn run(project: &Project, docker: &str) -> Result<String> {
     // So that no row pays for compiling the gate.
     let workspace = synthetic::workspace(project, 1, json!({}))?;
     let shell = Shell::new()?;
     quietly(images_command(&shell, &workspace)?)?;
+    remove_images(docker)?;
 
     let mut table = vec![["workspace", "time", "peak memory"].map(str::to_owned).to_vec()];
     let mut row = |title: String, images: Command, workspace: &Path| -> Result<()> {
@@ -36,6 +37,7 @@ pub(super) fn run(project: &Project) -> Result<String> {
     for count in VARIANTS {
         let workspace = synthetic::workspace(project, count, json!({}))?;
         row(format!("{count} variants"), images_command(&shell, &workspace)?.into(), &workspace)?;
+        remove_images(docker)?;
     }
     for size in MEGABYTES {
         let image = json!({ "files": [{ "from": "library", "to": "/opt/library" }] });
@@ -48,6 +50,14 @@ pub(super) fn run(project: &Project) -> Result<String> {
     }
     files::remove_folder(&workspace)?;
     Ok(archfit::inspect::align(&table))
+}
+
+/// So that every row has to load its own.
+fn remove_images(docker: &str) -> Result<()> {
+    let shell = Shell::new()?;
+    let list = shell.cmd(docker).args(["images", "--format={{.Repository}}:{{.Tag}}"]);
+    let tags = list.arg(format!("{REPOSITORY}:*-v*")).read()?;
+    quietly(shell.cmd(docker).arg("rmi").args(tags.lines())).map(drop)
 }
 
 /// Half of it is noise, so that it compresses about as well as a CUDA library.

@@ -10,7 +10,8 @@ use crate::files;
 use crate::lock::Lock;
 use crate::project::Project;
 
-/// `count` copies of the first GPU variant, named from `v0`, with nothing built yet.
+/// `count` copies of the first GPU variant, named from `v0`, with nothing built yet. They share one
+/// run of nvcc, which leaves archfit's own work to be measured.
 pub(super) fn workspace(project: &Project, count: usize, image: Value) -> Result<PathBuf> {
     let root = project.work_folder()?.join("bench-synthetic");
     files::remove_folder(&root)?;
@@ -34,8 +35,7 @@ pub(super) fn workspace(project: &Project, count: usize, image: Value) -> Result
     let settings = json!({
         "schema": config::SCHEMA,
         "repository": super::REPOSITORY,
-        // New each time, so that the engine has none of the images.
-        "version": format!("0.0.{}", fastrand::u32(..)),
+        "version": "0.0.0",
         "packages": packages,
         "image": image,
         "variants": variants,

@@ -11,8 +11,8 @@ use crate::engine::EngineChoice;
 use crate::lock::{Lock, LockedBase};
 use crate::oci::spec::{self, Manifest};
 use crate::oci::{Digest, Image, Layout};
-use crate::project::{Project, cache_folder};
-use crate::{files, progress, registry};
+use crate::project::Project;
+use crate::{cache, files, progress, registry};
 
 pub(super) fn fetch(
     project: &Project,
@@ -31,7 +31,7 @@ pub(super) fn fetch(
 }
 
 fn from_registry(base: &LockedBase) -> Result<Image> {
-    let bases = cache_folder()?.join("bases");
+    let bases = cache::folder()?.join("bases");
     let layout = Layout::at(&bases.join(base.digest.hex()));
     let _lock = files::lock(&bases.join(format!("{}.lock", base.digest.hex())))?;
     if let Some(image) = layout.image().ok().filter(Image::is_intact) {

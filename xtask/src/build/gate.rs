@@ -5,14 +5,13 @@ use std::path::PathBuf;
 use anyhow::Result;
 use archfit::sources::FILES;
 
-use crate::files;
 use crate::oci::Digest;
-use crate::project::cache_folder;
+use crate::{cache, files};
 
 /// Writes the embedded crate into the cache. Its lock fixes every version, and Cargo only drops
 /// the entries that belong to xtask.
 pub(super) fn unpack() -> Result<PathBuf> {
-    let folder = cache_folder()?.join("gate").join(Digest::of_debug(&FILES).short());
+    let folder = cache::folder()?.join("gate").join(Digest::of_debug(&FILES).short());
     files::fill_once(&folder, || {
         FILES.iter().try_for_each(|&(path, text)| match path {
             "Cargo.toml" => files::write(&folder.join(path), standalone(text)?.as_bytes()),

@@ -15,9 +15,9 @@ use crate::config::Variant;
 use crate::conventions::GATE;
 use crate::oci::Digest;
 use crate::platform::PLATFORM;
-use crate::project::{Project, cache_folder};
+use crate::project::Project;
 use crate::toolchain::Toolchain;
-use crate::{cargo, files, progress};
+use crate::{cache, cargo, files, progress};
 
 #[derive(Clone, Default)]
 pub(super) struct Compiled {
@@ -91,7 +91,7 @@ impl<'a> Compiler<'a> {
         let source = gate::unpack()?;
         let environment = Environment::shared(&toolchain.shared);
         let target =
-            cache_folder()?.join("gate/target").join(Digest::of_debug(&toolchain.shared).short());
+            cache::folder()?.join("gate/target").join(Digest::of_debug(&toolchain.shared).short());
         let mut arguments =
             vec!["--release".to_owned(), format!("--target={}", PLATFORM.rust_target)];
         arguments.extend(variant.gpu.is_some().then(|| "--features=cuda".to_owned()));
@@ -129,7 +129,8 @@ impl<'a> Compiler<'a> {
         progress::status("Building", format_args!("the Rust code of {label}"));
         let cargo_home =
             cargo_config2::Config::load_with_cwd(root)?.cargo_home().unwrap_or(root).to_owned();
-        let folders = [(&*cargo_home, "/cargo"), (&cache_folder()?, "/cache"), (target, "/target")];
+        let folders =
+            [(&*cargo_home, "/cargo"), (&cache::folder()?, "/cache"), (target, "/target")];
         let cargo = cargo
             .args(["build", "--message-format=json-render-diagnostics", "--target-dir"])
             .arg(target)

@@ -10,9 +10,9 @@ use crate::build::Environment;
 use crate::config::{Spec, Variant};
 use crate::lock::Lock;
 use crate::platform::PLATFORM;
-use crate::project::{Project, cache_folder};
+use crate::project::Project;
 use crate::toolchain::{Prefix, Solver, Toolchain};
-use crate::{cargo, files, gates, progress};
+use crate::{cache, cargo, files, gates, progress};
 
 const TOOLS_LOCK: &str = "docker/test-tools.lock";
 /// cuda-compat is a real libcuda, and cuda-driver-dev is NVIDIA's stub of it.
@@ -54,7 +54,7 @@ pub(super) fn run(project: &Project, args: &Args) -> Result<()> {
         TOOLS.iter().map(|tool| tool.parse().map_err(anyhow::Error::msg)).collect::<Result<_>>()?;
     let lock_path = project.root.join(TOOLS_LOCK);
     if args.lock_tools {
-        let packages = Solver::new(&cache_folder()?)?.solve(&specs, None, &[])?.packages()?;
+        let packages = Solver::new(&cache::folder()?)?.solve(&specs, None, &[])?.packages()?;
         return Lock::new("test-tools", &[], &specs, packages).write(&lock_path);
     }
     let lock = Lock::read(&lock_path)?;

@@ -9,8 +9,7 @@ use super::print;
 use crate::contents::Reader;
 use crate::engine::EngineChoice;
 use crate::oci::{Image, Layout, archive};
-use crate::project::cache_folder;
-use crate::{files, progress, registry};
+use crate::{cache, files, progress, registry};
 
 #[derive(clap::Args)]
 pub(super) struct Args {
@@ -25,14 +24,12 @@ pub(super) struct Args {
     engine: EngineChoice,
 }
 
-pub(super) fn run(args: &Args, json: bool) -> Result<u8> {
-    // Not in /tmp, which is often in memory.
-    let spool = cache_folder()?.join("spool");
-    files::create_folder(&spool)?;
+pub(super) fn run(args: &Args, folder: &Path, json: bool) -> Result<u8> {
+    let spool = cache::spool()?;
     let scratch = tempfile::tempdir_in(&spool).with_context(|| files::cannot_write(&spool))?;
     let step = progress::step("Reading", &args.image);
-    let contents =
-        open(args, &Layout::at(scratch.path())).and_then(|image| Reader::default().image(&image));
+    let contents = open(args, folder, &Layout::at(scratch.path()))
+        .and_then(|image| Reader::default().image(&image));
     let contents = contents.with_context(|| format!("cannot read the image {}", args.image))?;
     drop(step);
 
@@ -45,8 +42,8 @@ pub(super) fn run(args: &Args, json: bool) -> Result<u8> {
     Ok(if inspection.problems(machine).is_empty() { 0 } else { EXIT_WRONG_IMAGE })
 }
 
-fn open(args: &Args, scratch: &Layout) -> Result<Image> {
-    let (name, path) = (&args.image, Path::new(&args.image));
+fn open(args: &Args, folder: &Path, scratch: &Layout) -> Result<Image> {
+    let (name, path) = (&args.image, &folder.join(&args.image));
     if let Some(reference) = name.strip_prefix("docker://") {
         registry::pull(reference, scratch)
     } else if path.join("index.json").exists() {

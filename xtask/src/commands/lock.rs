@@ -5,9 +5,9 @@ use wildmatch::WildMatch;
 
 use crate::config;
 use crate::lock::{self, Lock, LockedBase, Package};
-use crate::project::{Project, cache_folder};
+use crate::project::Project;
 use crate::toolchain::Solver;
-use crate::{finding, generated, progress, registry};
+use crate::{cache, finding, generated, progress, registry};
 
 #[derive(clap::Args)]
 pub(super) struct Args {
@@ -24,7 +24,7 @@ pub(super) fn run(project: &Project, args: &Args) -> Result<()> {
         .iter()
         .filter_map(|variant| Some((&*variant.name, earlier(&variant.name)?)))
         .collect();
-    let solver = Solver::new(&cache_folder()?)?;
+    let solver = Solver::new(&cache::folder()?)?;
     let hint = format!("hint: change `packages` or `toolkit` in {}", config::PATH);
 
     let step = progress::step("Solving", "the shared packages");

@@ -133,7 +133,7 @@ fn dispatch(global: &Global, command: Command) -> Result<u8> {
         Command::Lock(args) => reporting(global, |project, _| lock::run(project, &args)),
         Command::Generate => reporting(global, |project, _| generated::write(project)),
         Command::Simulate(args) => simulate::run(&global.project()?, &args),
-        Command::Inspect(args) => inspect::run(&args, global.json),
+        Command::Inspect(args) => inspect::run(&args, &global.workspace, global.json),
         Command::Init => init::run(&global.workspace, global.repository.as_deref()).map(|()| 0),
         Command::Bench(args) => bench::run(&global.project()?, &args).map(|()| 0),
         Command::Ci(args) => ci::run(&global.project()?, &args).map(|()| 0),

@@ -6,8 +6,8 @@ use crate::contents::{Contents, FileFacts, Reader};
 use crate::engine::EngineChoice;
 use crate::finding::{self, Finding};
 use crate::oci::{Entry, Image, Kind};
-use crate::project::{Project, cache_folder};
-use crate::{files, lock, progress};
+use crate::project::Project;
+use crate::{cache, lock, progress};
 
 #[derive(clap::Args)]
 pub(super) struct Args {
@@ -24,9 +24,7 @@ pub(super) fn run(project: &Project, args: &Args, report: &mut Report) -> Result
     let variants = project.variants(&args.variants)?;
     report.warnings = finding::conclude("the lock check", lock::check(project))?;
     let _exclusive = project.exclusive()?;
-    let spool = cache_folder()?.join("spool");
-    files::create_folder(&spool)?;
-    let scratch = tempfile::Builder::new().prefix("second build ").tempdir_in(spool)?;
+    let scratch = tempfile::Builder::new().prefix("second build ").tempdir_in(cache::spool()?)?;
     project.copy_sources(scratch.path())?;
     let copy = project.copied_to(scratch.path())?;
 

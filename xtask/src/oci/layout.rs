@@ -1,10 +1,11 @@
 //! An OCI image layout: a folder of blobs with an index.
 
 use std::fs::File;
+use std::io::ErrorKind::{FileTooLarge, QuotaExceeded, StorageFull};
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -51,7 +52,12 @@ impl Layout {
     pub fn write_blob(&self, media_type: &str, mut bytes: impl Read) -> Result<Descriptor> {
         let folder = self.blob_folder();
         let mut file = Hashing::new(files::temporary_in(&folder)?);
-        io::copy(&mut bytes, &mut file).with_context(|| files::cannot_write(&folder))?;
+        io::copy(&mut bytes, &mut file).map_err(|error| match error.kind() {
+            StorageFull | QuotaExceeded | FileTooLarge => {
+                anyhow!(error).context(files::cannot_write(&folder))
+            }
+            _ => error.into(),
+        })?;
         let (digest, size, file) = file.finish();
         file.persist(self.blob_path(&digest))?;
         Ok(Descriptor::new(media_type, digest, size))

@@ -60,8 +60,10 @@ pub(super) fn for_each_member(
             path.len().max(target.len()) <= LONGEST_PATH,
             "it has a path of more than {LONGEST_PATH} bytes"
         );
-        let stored = if header.entry_type().is_gnu_sparse() { header.entry_size()? } else { size };
-        allowance.set(stored.saturating_add(LARGEST_HEADERS));
+        let is_sparse = header.entry_type().is_gnu_sparse();
+        // It would override the stored size, which the tar crate then does not reveal.
+        ensure!(!is_sparse || entry.pax_extensions()?.is_none(), "{path} mixes two tar formats");
+        allowance.set(if is_sparse { header.entry_size()? } else { size } + LARGEST_HEADERS);
         let path = normalise("/", &path);
         visit(Member { path, target, header: &header, size, bytes: &mut entry })?;
     }

@@ -27,6 +27,7 @@ pub struct Smoke<'a> {
     /// Marks this workspace's containers.
     pub owner: &'a str,
     pub timeout: Duration,
+    pub tries_gpu: bool,
     pub require_gpu: bool,
 }
 
@@ -71,7 +72,7 @@ impl Smoke<'_> {
             .collect();
 
         let mut evidence = if own.gpu.is_some() { Evidence::Simulated } else { Evidence::Host };
-        if let Some(support) = own.gpu.as_ref().filter(|_| self.require_gpu || may_have_gpu()) {
+        if let Some(support) = own.gpu.as_ref().filter(|_| self.tries_gpu) {
             let is_declared = |gpu: &archfit::Gpu| {
                 gpu.capability.is_some_and(|sm| support.archs.fit(sm) == Fit::Yes)
             };

@@ -18,8 +18,7 @@ use crate::config::{ByteSize, Config, Variant};
 use crate::lock::{Lock, Package};
 use crate::oci::Digest;
 use crate::platform::PLATFORM;
-use crate::project::cache_folder;
-use crate::{files, progress};
+use crate::{cache, files, progress};
 
 pub use conda::{Solver, satisfies, spec_package};
 
@@ -66,7 +65,7 @@ impl Prefix {
 
     pub fn install(label: &str, packages: &[&Package]) -> Result<Self> {
         PLATFORM.ensure_is_host()?;
-        let cache = cache_folder()?;
+        let cache = cache::folder()?;
         let hashes: Vec<&str> = packages.iter().map(|package| &*package.sha256).collect();
         files::create_folder(&cache)?;
         // Without symlinks, so that a library's real path shows which prefix it is in.

@@ -35,6 +35,7 @@ fn a_changed_header_or_extra_file_changes_its_own_layer_and_no_other() {
     assert!(
         !workspace
             .run_without_engine(&["images", "cuda-legacy", "--no-smoke"])
+            .succeeds()
             .stderr
             .contains("with nvcc")
     );
@@ -85,15 +86,14 @@ fn another_folder_umask_and_time_zone_give_the_same_digests_offline() {
 fn a_changed_lock_brings_its_own_compiler() {
     let workspace = built();
     workspace.edit("docker/images.yaml", "[60, 86]", "[86]");
-    let runs_on_driver_550 = || {
+    let on_driver_550 = || {
         rebuild(&workspace, "cuda-legacy");
-        workspace.run(&["inspect", "target/images/cuda-legacy", "--gpu=8.6", "--driver=550"]).code
-            == 0
+        workspace.run(&["inspect", "target/images/cuda-legacy", "--gpu=8.6", "--driver=550"])
     };
-    assert!(runs_on_driver_550());
+    on_driver_550().succeeds();
     workspace.edit("docker/images.yaml", "\"12.6\"", "\"13.0\"");
     workspace.edit("docker/images.yaml", "\"cuda-*\"", "");
     let lock = workspace.read("docker/locks/cuda.lock").replacen("\"cuda\"", "\"cuda-legacy\"", 1);
     workspace.write("docker/locks/cuda-legacy.lock", lock);
-    assert!(!runs_on_driver_550());
+    assert!(on_driver_550().stdout.contains("probe.fatbin needs driver 580"));
 }

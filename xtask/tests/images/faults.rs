@@ -23,6 +23,7 @@ fn start_until(command: &mut Command, step: &str) -> Child {
 }
 
 fn kill(mut child: Child) {
+    assert_eq!(child.try_wait().unwrap(), None, "it ended by itself");
     kill_process_group(Pid::from_child(&child), Signal::KILL).unwrap();
     child.wait().unwrap();
 }
@@ -59,10 +60,10 @@ fn a_hanging_container_is_stopped_and_a_dead_engine_is_no_pass() {
             format!("#!/bin/sh\nif [ \"$1\" = run ]; then shift; {rule}; fi\nexec docker \"$@\"\n"),
         );
         fs::set_permissions(workspace.path("engine"), fs::Permissions::from_mode(0o755)).unwrap();
-        workspace.run(&["smoke", "cuda", "--engine=./engine", "--smoke-timeout=4"])
+        workspace.run(&["smoke", "cuda", "--engine=./engine", "--smoke-timeout=8"])
     };
     wrap("exec docker run -eARCHFIT_SIM_FAULTS=init=hang -eARCHFIT_TIMEOUT=600 \"$@\"")
-        .fails_with(&["had not finished after 4s"]);
+        .fails_with(&["had not finished after 8s"]);
     assert_eq!(
         docker(&["ps", "-aq", &format!("--filter=ancestor={}:latest-cuda", workspace.repository)])
             .stdout,

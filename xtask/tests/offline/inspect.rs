@@ -109,6 +109,9 @@ fn it_sees_what_a_container_would_in_a_layout_and_in_an_archive() {
     for image in ["layout", "image.tar"] {
         assert_eq!(paths(&workspace, image), ["/dir2/kept", "/hard", "/opaque/kept"]);
     }
+    Workspace::empty()
+        .run(&["inspect", "./layout", "-C", workspace.path("").to_str().unwrap()])
+        .succeeds();
     assert_eq!(workspace.run(&["inspect", "layout", "--gpu", "RTX 5090"]).code, 3);
     assert_eq!(workspace.run(&["inspect", "layout", "--gpu", "8.6", "--driver", "550"]).code, 0);
 }
@@ -144,7 +147,9 @@ fn what_is_not_an_intact_image_is_refused() {
     let mut bytes = fs::read(&blob).unwrap();
     bytes[2000] ^= 1;
     fs::write(&blob, bytes).unwrap();
-    workspace.run(&["inspect", "layout"]).fails_with(&["is damaged", "do not match its digest"]);
+    workspace
+        .run(&["inspect", "layout"])
+        .fails_with(&["cannot read layer", "do not match its digest"]);
     workspace.write("notes.txt", "not an archive");
     workspace
         .run(&["inspect", "notes.txt"])
@@ -164,10 +169,10 @@ fn long_name(length: usize) -> Vec<u8> {
 }
 
 /// One header that stands for a file with nothing but a hole.
-fn sparse_file(size: u64) -> Vec<u8> {
+fn sparse_file(path: &str, size: u64) -> Vec<u8> {
     let mut header = Header::new_gnu();
     header.set_entry_type(EntryType::GNUSparse);
-    header.set_path("hole").unwrap();
+    header.set_path(path).unwrap();
     header.set_mode(0o644);
     header.set_size(0);
     let gnu = header.as_gnu_mut().unwrap();
@@ -178,15 +183,25 @@ fn sparse_file(size: u64) -> Vec<u8> {
     header.as_bytes().to_vec()
 }
 
+fn pax_size() -> Vec<u8> {
+    let mut tar = tar::Builder::new(Vec::new());
+    tar.append_pax_extensions([("size", &b"0"[..])]).unwrap();
+    tar.get_ref().clone()
+}
+
 #[test]
 fn a_bomb_is_refused_before_it_is_unpacked() {
     let workspace = Workspace::empty();
-    write_tars(&workspace, &[long_name(4096), sparse_file(1 << 20)]);
+    write_tars(&workspace, &[long_name(4096), sparse_file("hole", 1 << 20)]);
     assert!(paths(&workspace, "layout").is_empty());
     for (tar, message) in [
         (long_name(4097), "a path of more than 4096 bytes"),
         (long_name(2 << 20), "headers exceed 1 MiB"),
-        ([sparse_file(1 << 20), sparse_file(128 << 30)].concat(), "unpacks to more than 128 GiB"),
+        ([pax_size(), sparse_file("hole", 0)].concat(), "mixes two tar formats"),
+        (
+            [sparse_file("hole", 1 << 20), sparse_file("hole", 128 << 30)].concat(),
+            "unpacks to more than 128 GiB",
+        ),
     ] {
         workspace.write("image.tar", &tar);
         write_tars(&workspace, &[tar]);
@@ -194,4 +209,6 @@ fn a_bomb_is_refused_before_it_is_unpacked() {
             workspace.run(&["inspect", image]).fails_with(&[message]);
         }
     }
+    write_tars(&workspace, &[sparse_file("etc/passwd", 9 << 20).repeat(2)]);
+    workspace.run(&["inspect", "layout"]).fails_with(&["such as /etc/passwd, exceed 16 MiB"]);
 }

@@ -12,9 +12,8 @@ use xshell::Shell;
 use crate::conventions::{DRIVER_NEEDS, GKE_DRIVER_FOLDER};
 use crate::engine::Container;
 use crate::oci::Digest;
-use crate::project::cache_folder;
 use crate::toolchain::Prefix;
-use crate::{files, progress};
+use crate::{cache, files, progress};
 
 const SOURCES: [(&str, &str); 6] = [
     ("host.h", include_str!("host.h")),
@@ -40,8 +39,9 @@ pub struct Host {
 
 /// The folder with both libraries.
 pub fn build(shared: &Prefix) -> Result<PathBuf> {
-    let folder =
-        cache_folder()?.join("simulator").join(Digest::of_debug(&(SOURCES, FLAGS, shared)).short());
+    let folder = cache::folder()?
+        .join("simulator")
+        .join(Digest::of_debug(&(SOURCES, FLAGS, shared)).short());
     let libraries = folder.join("lib");
     files::fill_once(&folder, || {
         let _step = progress::step("Compiling", "the simulated driver");
