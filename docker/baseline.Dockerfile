@@ -17,8 +17,11 @@ COPY Cargo.toml Cargo.lock ./
 COPY xtask xtask
 COPY src src
 ARG FEATURES
-RUN --mount=type=cache,target=/target --mount=type=cache,target=$CARGO_HOME/registry/src \
-    cargo build --locked --offline --release --features "$FEATURES" --target-dir /target \
+ARG CRATES
+# The builder image stands in for the network: it fills the registry's cache once for each Cargo.lock.
+RUN --mount=type=cache,target=/target --mount=type=cache,id=$CRATES,target=/cargo \
+    { [ -d /cargo/registry ] || cp -r $CARGO_HOME/registry /cargo; } \
+    && CARGO_HOME=/cargo cargo build --locked --offline --release --features "$FEATURES" --target-dir /target \
     && cp /target/release/archfit /archfit
 
 FROM toolchain AS probe

@@ -33,6 +33,7 @@ impl Baseline {
         let registry = ["registry/index", "registry/cache"].map(|folder| cargo_home.join(folder));
         let mut folders: BTreeSet<PathBuf> =
             [rust.join("bin"), rust.join("lib")].into_iter().chain(registry).collect();
+        let crates = Digest::of_file(&project.root.join("Cargo.lock"))?;
         let mut builds = Vec::new();
         for variant in &project.config.variants {
             let toolchain = project.toolchain(variant)?;
@@ -45,6 +46,7 @@ impl Baseline {
                 format!("PREFIX={}", toolchain.shared.0.display()),
                 format!("RUST={}", rust.display()),
                 format!("CARGO_HOME={}", cargo_home.display()),
+                format!("CRATES={}", crates.short()),
                 format!("FEATURES={}", variant.cargo.features.join(",")),
                 format!("NVCC={}", nvcc.unwrap_or_default()),
                 format!("VARIANT={}", variant.name),
@@ -55,7 +57,6 @@ impl Baseline {
             ));
         }
 
-        let crates = Digest::of_file(&project.root.join("Cargo.lock"))?;
         let tag = format!("{BUILDER}:{}", Digest::of_debug(&(&folders, crates)).short());
         let retag = || shell.cmd(docker).args(["tag", &tag, BUILDER]).quiet().ignore_stderr().run();
         if retag().is_err() {
