@@ -61,7 +61,7 @@ fn a_layer_or_a_pack_that_changed_after_the_tests() {
         let layers = layout.image().unwrap().manifest.layers;
         fs::copy(layout.blob_path(&layers[1].digest), layout.blob_path(&layers[0].digest)).unwrap();
     };
-    assert_refused(spoil_layer, &["cpu: layer sha256:", "is damaged"]);
+    assert_refused(spoil_layer, &["cpu: cannot read layer sha256:", "do not match its digest"]);
     let spoil_pack =
         |stage: &Stage| stage.workspace.write("target/packs/cuda/probe.fatbin", "other");
     assert_refused(spoil_pack, &["probe.fatbin differs from the file in the tested image"]);
