@@ -9,7 +9,7 @@ use anyhow::{Context, Result};
 use serde_json::json;
 use xshell::{Cmd, Shell};
 
-use super::{images_command, median, quietly, synthetic, timed};
+use super::{images_without_engine, median, quietly, synthetic, timed};
 use crate::config::ByteSize;
 use crate::conventions::{BIN_FOLDER, GATE};
 use crate::oci::{Image, Layout};
@@ -22,7 +22,7 @@ pub(super) fn run(project: &Project) -> Result<String> {
     let _step = progress::step("Timing", "the gate");
     let workspace = synthetic::workspace(project, 1, json!({}))?;
     let shell = Shell::new()?;
-    quietly(images_command(&shell, &workspace)?.arg("--no-smoke").env("ARCHFIT_ENGINE", "false"))?;
+    quietly(images_without_engine(&shell, &workspace)?)?;
     let image = Layout::at(&workspace.join("target/images/v0")).image()?;
     let gate = workspace.join(GATE);
     extract_gate(&image, &gate)?;

@@ -43,6 +43,11 @@ fn images_command<'a>(shell: &'a Shell, workspace: &Path) -> Result<Cmd<'a>> {
     Ok(images.env_remove("CARGO_TARGET_DIR").env("CARGO_TERM_COLOR", "never"))
 }
 
+/// Builds and audits, and loads nothing.
+fn images_without_engine<'a>(shell: &'a Shell, workspace: &Path) -> Result<Cmd<'a>> {
+    Ok(images_command(shell, workspace)?.arg("--no-smoke").env("ARCHFIT_ENGINE", "false"))
+}
+
 /// Returns its stderr, and shows it only on failure.
 fn quietly(command: Cmd) -> Result<String> {
     let output = command.ignore_status().output()?;

@@ -11,7 +11,7 @@ use serde_json::json;
 use wait_timeout::ChildExt;
 use xshell::Shell;
 
-use super::{REPOSITORY, images_command, quietly, synthetic, timed};
+use super::{REPOSITORY, images_command, images_without_engine, quietly, synthetic, timed};
 use crate::config::ByteSize;
 use crate::project::Project;
 use crate::{files, progress};
@@ -44,8 +44,7 @@ pub(super) fn run(project: &Project, docker: &str) -> Result<String> {
         let workspace = synthetic::workspace(project, 1, image)?;
         write_library(&workspace.join("library"), size)?;
         // Loading it would measure the engine, and leave gigabytes there.
-        let images =
-            images_command(&shell, &workspace)?.arg("--no-smoke").env("ARCHFIT_ENGINE", "false");
+        let images = images_without_engine(&shell, &workspace)?;
         row(format!("a layer of {size} MB"), images.into(), &workspace)?;
     }
     files::remove_folder(&workspace)?;
