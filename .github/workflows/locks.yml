@@ -32,6 +32,7 @@ jobs:
           cache: xtask
       - run: cargo xtask matrix | jq --raw-output '.toolchain_crates[]' | xargs --no-run-if-empty cargo update
       - run: cargo xtask lock --update
+      - run: cargo xtask -C xtask/kit lock --update
       - run: cargo xtask ci --lock-tools
       - uses: actions/upload-artifact@043fb46d1a93c77aae656e7c1c64a875d1fc6a0a # v7.0.1
         with:
@@ -39,6 +40,7 @@ jobs:
           path: |
             Cargo.lock
             docker/**/*.lock
+            xtask/kit/docker/locks/*.lock
           if-no-files-found: error
 
   propose:
@@ -62,7 +64,7 @@ jobs:
           git switch --create "$BRANCH"
           git config user.name 'github-actions[bot]'
           git config user.email 'github-actions[bot]@users.noreply.github.com'
-          git commit --message 'Refresh the locks' -- Cargo.lock docker
+          git commit --message 'Refresh the locks' -- Cargo.lock docker xtask/kit
           gh auth setup-git
           git push --force origin "$BRANCH"
           open=$(gh pr list --head "$BRANCH" --json number --jq length)
