@@ -250,9 +250,10 @@ impl Variant {
     }
 
     /// The oldest driver on which this variant is known to run on `gpu`, if there is one.
+    /// It is never older than the card.
     pub fn driver_needed(&self, gpu: Capability) -> Option<Branch> {
         let support = self.gpu.as_ref().filter(|support| support.archs.fit(gpu) == Fit::Yes)?;
-        let floor = support.floor(gpu);
+        let floor = support.floor(gpu).max(Branch::first_for(gpu).unwrap_or(Branch(0)));
         Branch::last_for(gpu).is_none_or(|last| floor <= last).then_some(floor)
     }
 }

@@ -1,4 +1,5 @@
 use archfit::arch::Fit;
+use archfit::catalog::GpuSupport;
 use archfit::decision::{Pick, pick, pick_here};
 use archfit::driver::Branch;
 use archfit::facts::{Cuda, Device, Facts, Failure};
@@ -50,6 +51,18 @@ fn pick_goes_by_capability_and_driver() {
     let partial = choose(&["6.1", "12.0"], Some(580));
     assert!(partial.reason.ends_with("leaves out card 6.1"), "{}", partial.reason);
     assert_eq!(partial.gpus.iter().map(|gpu| gpu.fits).collect::<Vec<_>>(), [Fit::No, Fit::Yes]);
+}
+
+#[test]
+fn no_tag_is_said_to_work_on_a_driver_that_is_older_than_the_card() {
+    let mut catalog = catalog("cpu");
+    let archs = catalog.variants[0].gpu.take().unwrap().archs;
+    catalog.variants[0].gpu = Some(GpuSupport::new("12.9".parse().unwrap(), archs));
+    let upgrade =
+        |gpu, driver| pick(&catalog, &devices(&[gpu]), Some(Branch(driver))).unwrap().min_driver;
+    assert_eq!(upgrade("12.0", 560), Some(Branch(570)));
+    assert_eq!(upgrade("12.0", 570), None);
+    assert_eq!(upgrade("8.6", 525), None);
 }
 
 #[test]
