@@ -112,6 +112,20 @@ fn what_cannot_be_read_at_all_is_refused_with_its_cause() {
 }
 
 #[test]
+fn a_git_lfs_pointer_is_never_taken_for_a_file_without_code() {
+    let pointer = b"version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 9\n";
+    let folder = Folder::with(&[
+        ("model/weights.safetensors", pointer),
+        ("model/k.so", &turing()),
+        ("lib/other.so.1", pointer),
+        ("lib/k.so", &turing()),
+    ]);
+    folder.refuses("lib/other.so.1", "only a Git LFS pointer; run `git lfs pull`");
+    folder.gives("lib --gpu T4", "unknown", "git lfs pull");
+    folder.gives("model --gpu T4", "yes", "skipped model/weights.safetensors");
+}
+
+#[test]
 fn a_link_is_listed_and_costs_the_verdict_only_if_it_leads_to_unread_code() {
     let folder = Folder::with(&[("in/k.so.1", &turing()), ("other", &turing()), ("python", b"")]);
     symlink("k.so.1", folder.path("in/k.so")).unwrap();

@@ -16,6 +16,8 @@ pub(super) enum Format {
     Zip,
     Tar,
     Compressed(Codec),
+    /// The few lines that a checkout has in place of a file that Git LFS has not fetched.
+    LfsPointer,
     /// What it is, in words that can follow "it is".
     Unsupported(&'static str),
 }
@@ -45,6 +47,7 @@ const SIGNATURES: &[(&[u8], Format)] = &[
     (b"MSCF\0\0\0\0", Format::Unsupported("a cabinet archive")),
     (b"!<arch>\ndebian-binary", Format::Unsupported("a Debian package")),
     (b"\xed\xab\xee\xdb", Format::Unsupported("an RPM package")),
+    (b"version https://git-lfs.github.com/spec/", Format::LfsPointer),
     (b"hsqs", Format::Unsupported("a SquashFS image")),
     (b"#!/usr/bin/env run-singularity", Format::Unsupported("an Apptainer image")),
 ];
@@ -87,6 +90,15 @@ pub(super) fn is_named_as_archive(name: &str) -> bool {
         stem.ends_with(".tar") && !["sig", "asc", "sha256", "json"].contains(&end)
     });
     is_tarball || [".whl", ".zip", ".conda", ".tar", ".tgz"].iter().any(|end| name.ends_with(end))
+}
+
+/// Whether a file's name promises GPU code, or something that could hold some.
+pub(super) fn is_named_as_code(name: &str) -> bool {
+    let ends = [".so", ".dll", ".pyd", ".exe", ".a", ".o", ".cubin", ".fatbin", ".ptx"];
+    let name = name.to_ascii_lowercase();
+    name.contains(".so.")
+        || ends.iter().any(|end| name.ends_with(end))
+        || is_named_as_archive(&name)
 }
 
 impl Codec {

@@ -14,7 +14,7 @@ mod zstd;
 use std::fs::File;
 use std::io::{self, Read, Seek};
 
-use super::facts::Facts;
+use super::facts::{Facts, file_name};
 use super::findings::{Findings, Item};
 use super::mapping;
 use format::{Format, START, read_start};
@@ -120,6 +120,13 @@ impl<'a> Reader<'a> {
             // Apt keeps its package lists so, in many an image.
             Format::Unsupported(format::LZ4) if self.depth > 0 && path.contains("/apt/lists/") => {
                 self.skip(path, "it is a compressed list of packages", false);
+            }
+            // Most stand for a model's weights.
+            Format::LfsPointer if self.depth > 0 && !format::is_named_as_code(file_name(path)) => {
+                self.skip(path, "it is a Git LFS pointer", false);
+            }
+            Format::LfsPointer => {
+                return Err(refusal("it is only a Git LFS pointer; run `git lfs pull`"));
             }
             Format::Unsupported(what) => {
                 return Err(refusal(format!("it is {what}, which is not read; unpack it first")));
