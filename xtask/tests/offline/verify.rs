@@ -167,9 +167,11 @@ fn the_table_names_no_driver_that_is_older_than_the_gpu() {
 }
 
 #[test]
-fn a_file_that_was_not_read_makes_the_coverage_unknown() {
+fn a_file_that_was_not_read_makes_the_coverage_unknown_and_fails_a_claim() {
     let workspace = family("cuda", cuda().file("/opt/cut.whl", *b"PK\x03\x04 and no more"));
-    let report = verify(&workspace, &[]).succeeds().logs(&["/opt/cut.whl was not read"]).json();
+    run(&workspace, &["cuda"]).succeeds().logs(&["warning: cuda: /opt/cut.whl was not read"]);
+    let expected = ["error: cuda: /opt/cut.whl was not read", "--waive 'cut.whl=REASON'"];
+    let report = verify(&workspace, &[]).fails_with(&expected).json();
     assert_eq!(report["images"][0]["covers"], Value::Null);
     assert!(report["table"].as_str().unwrap().contains("RTX 5090 | unknown | no |"));
     let waived = verify(&workspace, &["--waive=cut.whl=test data"]).succeeds().json();

@@ -127,12 +127,14 @@ impl Member {
         findings
     }
 
+    /// A claim is about every file, so one that was not read leaves it unproven.
     fn unread(&self) -> Vec<Finding> {
+        let new = if self.claim.is_some() { Finding::error } else { Finding::warning };
         let mut findings = Vec::new();
         for skipped in self.coverage.report.skipped.iter().filter(|it| it.may_hide_code) {
             let (path, reason) = (&skipped.path, &skipped.reason);
             let message = format!("{path} was not read, so its GPU code is unknown: {reason}");
-            let finding = Finding::warning(message, "").about(outermost(path));
+            let finding = new(message, "").about(outermost(path));
             let hint = format!("remove it, or {}", waiver_for(&finding));
             findings.push(Finding { hint, ..finding });
         }
