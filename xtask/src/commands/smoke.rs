@@ -3,7 +3,10 @@ use anyhow::{Context, Result};
 use super::{Report, open_built};
 use crate::engine::EngineChoice;
 use crate::image::contents::Reader;
+use crate::release::stale;
 use crate::report::summary::Summary;
+use crate::support::finding::{self, Finding};
+use crate::support::tool;
 use crate::verify::{self, Reuse, SmokeOptions};
 use crate::workspace::Project;
 
@@ -27,14 +30,19 @@ pub(super) fn run(project: &Project, args: &Args, report: &mut Report) -> Result
     let _exclusive = project.paths.exclusive()?;
     let mut images = open_built(project, &args.variants, args.only)?;
     let engine = args.engine.find().context("the smoke test did not run")?;
-    report.warnings = verify::smoke_all(
+    let stale = stale::check(project, images.iter().map(|(variant, _)| *variant), &[])?;
+    let hint = format!("this tests the image as it is; `{} images` builds it again", tool::name());
+    let warnings = stale.into_iter().map(|finding| Finding::warning(finding.message, &hint));
+    report.warnings = finding::conclude("the smoke test", warnings.collect())?;
+    let (reader, options) = (Reader::remembering()?, &args.options);
+    report.warnings.extend(verify::smoke_all(
         project,
         &mut images,
-        &Reader::default(),
+        &reader,
         engine,
-        &args.options,
+        options,
         Reuse::Never,
-    )?;
+    )?);
     report.summary = Some(Summary::new(project, &images)?);
     Ok(())
 }

@@ -12,7 +12,7 @@ mod provenance;
 mod push;
 mod sbom;
 mod siblings;
-mod stale;
+pub mod stale;
 mod step;
 
 use std::path::PathBuf;
@@ -73,7 +73,7 @@ impl Release {
     ) -> Result<Self> {
         let (mut catalog, tag_sets) = (project.catalog()?, tag_sets(project)?);
         let (candidates, mut findings) = candidate::admit_all(project, &Reader::default());
-        findings.extend(stale::check(project, outputs)?);
+        findings.extend(stale::check(project, &project.config.variants, outputs)?);
         findings.extend(siblings::check(&candidates, &tag_sets));
         let stage = "nothing was pushed: the check of the images";
         warnings.extend(finding::conclude(stage, findings)?);

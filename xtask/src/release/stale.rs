@@ -14,10 +14,14 @@ use crate::workspace::{Project, Uncommitted};
 const MOST_NAMED: usize = 3;
 
 /// Variants that are stale in the same way share a finding.
-pub(super) fn check(project: &Project, outputs: &[PathBuf]) -> Result<Vec<Finding>> {
+pub fn check<'a>(
+    project: &Project,
+    variants: impl IntoIterator<Item = &'a config::Variant>,
+    outputs: &[PathBuf],
+) -> Result<Vec<Finding>> {
     let now = Uncommitted::read(project)?;
     let mut stale: IndexMap<String, Vec<String>> = IndexMap::new();
-    for variant in &project.config.variants {
+    for variant in variants {
         // An image that does not open is reported where it is admitted.
         let Ok(Built { record, .. }) = Built::open(&project.paths, variant) else { continue };
         let difference = match other_commit(&record.source, project.commit()) {

@@ -45,6 +45,17 @@ fn evidence_is_named_and_reused_only_for_the_same_level() {
 
 #[test]
 #[ignore = "needs the toolchain and Docker: run `cargo xtask ci`"]
+fn smoke_says_when_the_image_is_older_than_the_sources() {
+    let workspace = built();
+    let findings =
+        || workspace.run(&["smoke", "cpu", "--json"]).succeeds().json()["findings"].clone();
+    assert_eq!(findings(), json!([]));
+    workspace.write("src/main.rs", "fn main() {}");
+    assert_eq!(findings()[0]["message"], "cpu: src/main.rs changed after it was built");
+}
+
+#[test]
+#[ignore = "needs the toolchain and Docker: run `cargo xtask ci`"]
 fn without_an_engine_it_builds_audits_and_says_what_did_not_run() {
     let workspace = Workspace::gate_only("");
     let run = workspace.run_without_engine(&["images", "cpu", "--json"]).fails_with(&[
