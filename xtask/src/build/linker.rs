@@ -2,8 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use crate::config::{self, CudaLibrary};
-use crate::support::tool;
+use crate::config::CudaLibrary;
 
 /// How GNU ld, lld and rustc itself say it. The library's name follows.
 const COMPLAINTS: [&str; 3] =
@@ -19,11 +18,7 @@ pub(super) fn hint(messages: &str) -> Option<String> {
             CudaLibrary::named(plain).map(|library| library.package_to_link(plain != name)),
         );
     }
-    let list = Vec::from_iter(packages).join(", ");
-    let (path, tool) = (config::PATH, tool::name());
-    (!list.is_empty()).then(|| {
-        format!("add {list} to the variant's `packages` in {path}, then run `{tool} lock`")
-    })
+    (!packages.is_empty()).then(|| CudaLibrary::how_to_add(&Vec::from_iter(packages)))
 }
 
 #[cfg(test)]

@@ -15,10 +15,8 @@ const EXPORTS: &str = "exports/libcuda.txt";
 
 /// Empty unless the variant is for a GPU, and one of its files links libcuda.
 pub(super) fn tree(variant: &Variant, below: &Contents, shared: &Prefix) -> Result<Tree> {
-    let mut needed =
-        below.files().flat_map(|(_, file)| &file.linkage).flat_map(|file| &file.needed);
     let mut tree = Tree::default();
-    if variant.gpu.is_some() && needed.any(|soname| soname == LIBCUDA) {
+    if variant.gpu.is_some() && below.links(|soname| soname == LIBCUDA) {
         tree.insert(format!("{}/{LIBCUDA}", stand_in_folder()), Node::data(compile(shared)?));
     }
     Ok(tree)

@@ -1,5 +1,7 @@
 //! Which conda-forge package brings each CUDA library.
 
+use crate::support::tool;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct CudaLibrary {
     /// As after `-l`.
@@ -53,5 +55,11 @@ impl CudaLibrary {
             (true, true) => "-static",
         };
         format!("{}{part}", self.package)
+    }
+
+    /// The next step, for a variant whose linker lacks `packages`.
+    pub fn how_to_add(packages: &[String]) -> String {
+        let (list, path, tool) = (packages.join(", "), super::PATH, tool::name());
+        format!("add {list} to the variant's `packages` in {path}, then run `{tool} lock`")
     }
 }

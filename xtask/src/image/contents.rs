@@ -74,6 +74,12 @@ impl Contents {
         account.split(':').nth(2)?.parse().ok()
     }
 
+    /// Whether any of its files links a library whose soname is `wanted`.
+    pub fn links(&self, wanted: impl Fn(&str) -> bool) -> bool {
+        let linkages = self.files().flat_map(|(_, file)| &file.linkage);
+        linkages.flat_map(|linkage| &linkage.needed).any(|soname| wanted(soname))
+    }
+
     /// Whether any folder has a shared library whose name matches the glob.
     pub fn has_library(&self, pattern: &str) -> bool {
         let pattern = WildMatch::new(pattern);

@@ -2,10 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use crate::config::{self, Variant};
+use crate::config::{CudaLibrary, Variant};
 use crate::lock::Lock;
 use crate::support::finding::Finding;
-use crate::support::tool;
 use crate::workspace::Project;
 use crate::workspace::graph::{Graph, Linking};
 
@@ -50,11 +49,6 @@ fn unlinkable(variant: &Variant, graph: &Graph, lock: &Lock) -> Option<Finding> 
     }
     packages.dedup();
     let message = format!("cudarc links {}, which no locked package has", flags.join(", "));
-    let hint = format!(
-        "add {} to the variant's `packages` in {}, then run `{} lock`",
-        packages.join(", "),
-        config::PATH,
-        tool::name()
-    );
+    let hint = CudaLibrary::how_to_add(&packages);
     (!flags.is_empty()).then(|| variant.mark(Finding::error(message, hint)))
 }

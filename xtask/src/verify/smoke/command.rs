@@ -65,12 +65,7 @@ impl Smoke<'_> {
     fn on_cpu(&self, subject: &Subject) -> Container {
         let mut container = without_gpu(subject.id);
         container.env.extend(neutral_settings());
-        let mut needed = subject
-            .contents
-            .files()
-            .flat_map(|(_, file)| &file.linkage)
-            .flat_map(|file| &file.needed);
-        let needs_driver = needed.any(|soname| {
+        let needs_driver = subject.contents.links(|soname| {
             is_driver_library(soname) && !conventions::has_stand_in(subject.contents, soname)
         });
         if let Some(support) = subject.support.filter(|_| needs_driver) {
