@@ -147,7 +147,7 @@ fn package_field(manifest: &Path, package: &toml::Value, name: &str) -> Option<S
 }
 
 /// A crate's own licence files, or else those at the root of its workspace.
-fn crate_licences(manifest: &Path) -> (&Path, Vec<PathBuf>) {
+pub fn crate_licences(manifest: &Path) -> (&Path, Vec<PathBuf>) {
     let is_licence = |path: &PathBuf| {
         let name = path.file_name().unwrap_or_default().to_string_lossy().to_ascii_uppercase();
         LICENCE_NAMES.iter().any(|start| name.starts_with(start))

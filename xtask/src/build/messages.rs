@@ -15,6 +15,7 @@ use super::environment::Environment;
 use crate::platform::System;
 use crate::support::hint::hinted;
 use crate::support::{cache, progress};
+use crate::workspace::cargo;
 
 pub(super) struct CargoBuild<'a> {
     /// The package or workspace.
@@ -56,14 +57,24 @@ pub(super) struct Crate {
     /// Whether any unit of it was not fresh.
     #[serde(skip)]
     pub was_compiled: bool,
+    #[serde(skip)]
+    pub scripts: Vec<Script>,
+}
+
+/// One run of a build script, in this build or an earlier one.
+pub(super) struct Script {
+    /// The folder of its package.
+    pub package: PathBuf,
+    pub is_local: bool,
+    /// The file in which Cargo keeps what it printed.
+    pub output: PathBuf,
 }
 
 impl CargoBuild<'_> {
     /// `crates` is filled in even if the build fails.
     pub fn run(self, cargo: Cmd, crates: &mut Crates) -> Result<Made> {
         let Self { root, folder, lock, target, arguments, environment } = self;
-        let cargo_home =
-            cargo_config2::Config::load_with_cwd(root)?.cargo_home().unwrap_or(root).to_owned();
+        let cargo_home = cargo::home(root)?;
         let folders =
             [(&*cargo_home, "/cargo"), (&cache::folder()?, "/cache"), (folder, "/target")];
         let cargo =
@@ -77,11 +88,14 @@ impl CargoBuild<'_> {
         // What is compiled outside this folder only helps the build.
         let for_the_image = folder.join(target.rust_target);
         let (mut made, mut hint) = (Made::default(), None);
+        let mut packages: BTreeMap<PackageId, PathBuf> = BTreeMap::new();
         let stdout = child.stdout.take().context("cargo has no stdout")?;
         for message in Message::parse_stream(BufReader::new(stdout)) {
             match message? {
                 Message::CompilerArtifact(artifact) => {
                     crates.add(&artifact, folder);
+                    let package = artifact.manifest_path.with_file_name("");
+                    packages.insert(artifact.package_id.clone(), package.into());
                     if artifact.filenames.iter().any(|file| file.starts_with(&for_the_image)) {
                         made.crates.insert(artifact.package_id.repr, artifact.manifest_path.into());
                         made.binaries.extend(
@@ -96,7 +110,13 @@ impl CargoBuild<'_> {
                 }
                 Message::BuildScriptExecuted(script) => {
                     let unit = unit_in(script.out_dir.as_ref(), folder);
-                    crates.entry(&script.package_id).units.extend(unit);
+                    let used = crates.entry(&script.package_id);
+                    used.units.extend(unit);
+                    used.scripts.push(Script {
+                        package: packages.get(&script.package_id).cloned().unwrap_or_default(),
+                        is_local: is_local(&script.package_id),
+                        output: script.out_dir.with_file_name("output").into(),
+                    });
                     for path in script.linked_paths.iter().map(|path| path.as_str()) {
                         made.library_folders
                             .insert(path.strip_prefix("native=").unwrap_or(path).into());
@@ -139,7 +159,7 @@ impl Crates {
         used.folders.extend(artifact.manifest_path.parent().map(Into::into));
         used.runs_in_the_build |=
             artifact.target.is_custom_build() || artifact.target.is_proc_macro();
-        used.is_local |= artifact.package_id.repr.starts_with("path+");
+        used.is_local |= is_local(&artifact.package_id);
     }
 
     fn entry(&mut self, id: &PackageId) -> &mut Crate {
@@ -156,6 +176,10 @@ pub(super) fn unit_of(file_name: &str) -> Option<&str> {
 fn unit_in(path: &Path, folder: &Path) -> Option<String> {
     let mut names = path.strip_prefix(folder).ok()?.iter();
     names.find_map(|name| unit_of(name.to_str()?)).map(str::to_owned)
+}
+
+fn is_local(id: &PackageId) -> bool {
+    id.repr.starts_with("path+")
 }
 
 /// An id ends in `#NAME@VERSION`, or in `/NAME#VERSION`.

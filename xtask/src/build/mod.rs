@@ -11,6 +11,7 @@ mod image_config;
 mod kernel_inputs;
 mod kernels;
 pub mod kit;
+mod last_build;
 mod layers;
 mod layout;
 mod libraries;
@@ -25,8 +26,7 @@ mod portable;
 mod rust;
 mod skeleton;
 mod stack;
-
-use std::fs;
+mod watched;
 
 use anyhow::{Context, Result};
 
@@ -48,6 +48,7 @@ use layout::Assembled;
 use rust::Compiler;
 use stack::Stack;
 
+pub use components::crate_licences;
 pub use environment::Environment;
 pub use kernels::gencode_arguments;
 pub use plan::Plan;
@@ -67,13 +68,14 @@ impl<'a> Builder<'a> {
     /// The caller holds [`crate::workspace::Paths::exclusive`].
     pub fn new(project: &'a Project, reader: &'a Reader, engine: &'a EngineChoice) -> Result<Self> {
         files::check_temporary_folder()?;
+        let checkout = Checkout::read(project)?;
         Ok(Self {
             project,
             reader,
             engine,
-            compiler: Compiler::new(project)?,
+            compiler: Compiler::new(project, &checkout),
             layers: LayerCache::new(&project.paths)?,
-            checkout: Checkout::read(project)?,
+            checkout,
             known_crates: Default::default(),
             warnings: Vec::new(),
         })
@@ -161,7 +163,6 @@ impl<'a> Builder<'a> {
 
     /// Drops the intermediate files that no image uses any more, and returns the warnings.
     pub fn finish(self) -> Result<Vec<Finding>> {
-        let _ = fs::remove_dir_all(self.compiler.staging());
         self.layers.prune().map(|()| self.warnings)
     }
 }

@@ -1,7 +1,8 @@
 //! Compiles a variant's binaries, once for each distinct set of inputs.
 
 use std::collections::{BTreeMap, HashMap};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
+use std::time::SystemTime;
 
 use anyhow::{Context, Result};
 use archfit::gpu::Target;
@@ -10,13 +11,15 @@ use xshell::Shell;
 use super::cargo_folder::{self, Folders};
 use super::environment::Environment;
 use super::gate;
+use super::last_build::LastBuild;
 use super::messages::{CargoBuild, Crates, Made};
+use super::watched::{Finished, Watched};
 use crate::config::Variant;
 use crate::image::conventions::GATE;
 use crate::oci::Digest;
-use crate::support::{files, progress};
+use crate::support::{progress, tool};
 use crate::toolchain::Toolchain;
-use crate::workspace::{Project, cargo, cpu_level};
+use crate::workspace::{Checkout, Project, cargo, cpu_level, manifests};
 
 #[derive(Default)]
 pub(super) struct Compiled {
@@ -28,19 +31,15 @@ pub(super) struct Compiled {
 pub(super) struct Compiler<'a> {
     project: &'a Project,
     folders: Folders<'a>,
-    staging: PathBuf,
+    /// See [`LastBuild::setup`].
+    setup: Option<Digest>,
     done: HashMap<Digest, Made>,
 }
 
 impl<'a> Compiler<'a> {
-    pub fn new(project: &'a Project) -> Result<Self> {
-        let work = project.paths.work();
-        let folders = Folders::new(work.join("cargo"), &project.paths.root);
-        Ok(Self { project, folders, staging: work.join("staging"), done: HashMap::new() })
-    }
-
-    pub fn staging(&self) -> &Path {
-        &self.staging
+    pub fn new(project: &'a Project, checkout: &Checkout) -> Self {
+        let folders = Folders::new(project.paths.work().join("cargo"), &project.paths.root);
+        Self { project, folders, setup: setup(project, checkout), done: HashMap::new() }
     }
 
     /// The workspace's binaries, and the gate unless it is one of them.
@@ -81,21 +80,21 @@ impl<'a> Compiler<'a> {
         arguments.extend(settings.bins.is_empty().then(|| "--bins".to_owned()));
 
         let key = Digest::of_debug(&(&environment, &arguments));
-        if let Some(made) = self.done.get(&key) {
-            progress::status("Reusing", format_args!("the Rust build for {label}"));
-            return Ok(made.clone());
-        }
-        progress::status("Building", format_args!("the Rust code of {label}"));
-        let built = self.run_cargo(variant, environment, &arguments);
-        let mut made = built.with_context(|| format!("cannot build {label}"))?;
-
-        // The next build with other features overwrites these files.
-        let staging = self.staging.join(key.short());
-        files::create_folder(&staging)?;
-        for (name, path) in &mut made.binaries {
-            files::link_or_copy(path, &staging.join(name))?;
-            *path = staging.join(name);
-        }
+        let resting_place = self.folders.place_for(&environment.settings());
+        let folder = resting_place.join("archfit-binaries").join(key.short());
+        let last = LastBuild { folder, setup: self.setup.clone() };
+        let made = match self.done.get(&key).cloned().or_else(|| last.if_current()) {
+            Some(made) => {
+                progress::status("Reusing", format_args!("the Rust build for {label}"));
+                made
+            }
+            None => {
+                progress::status("Building", format_args!("the Rust code of {label}"));
+                let built = self.run_cargo(variant, environment, &arguments);
+                let (made, watched) = built.with_context(|| format!("cannot build {label}"))?;
+                last.keep(made, watched)?
+            }
+        };
         self.done.insert(key, made.clone());
         Ok(made)
     }
@@ -105,7 +104,7 @@ impl<'a> Compiler<'a> {
         variant: &Variant,
         environment: Environment,
         arguments: &[String],
-    ) -> Result<Made> {
+    ) -> Result<(Made, Option<Watched>)> {
         let (root, target) = (&self.project.paths.root, variant.target);
         let active = self.folders.open(environment.settings())?;
         let (folder, resting_place) = (active.path.clone(), active.resting_place.clone());
@@ -119,18 +118,37 @@ impl<'a> Compiler<'a> {
             arguments,
             environment,
         };
-        let mut crates = Crates::default();
+        let (mut crates, started) = (Crates::default(), SystemTime::now());
         let result = build.run(cargo::command(&Shell::new()?, root), &mut crates);
+        let mut watched = Watched::by(&Finished {
+            workspace_root: &self.project.metadata()?.workspace_root,
+            folder: &folder,
+            cargo_home: &cargo::home(root)?,
+            scripts: crates.0.values().flat_map(|used| &used.scripts).collect(),
+            started,
+        });
         self.folders.close(active, arguments, crates)?;
 
         let moved = |path: PathBuf| {
             path.strip_prefix(&folder).map_or(path.clone(), |it| resting_place.join(it))
         };
         let Made { binaries, crates, library_folders } = result?;
-        Ok(Made {
+        let made = Made {
             binaries: binaries.into_iter().map(|(name, path)| (name, moved(path))).collect(),
             crates,
             library_folders: library_folders.into_iter().map(moved).collect(),
-        })
+        };
+        // Another build in this folder can replace the libraries that a build script made.
+        for libraries in made.library_folders.iter().filter(|it| it.starts_with(&resting_place)) {
+            watched.iter_mut().for_each(|watched| watched.add_listing(libraries));
+        }
+        Ok((made, watched))
     }
+}
+
+fn setup(project: &Project, checkout: &Checkout) -> Option<Digest> {
+    // The version that the checkout names is that of the `rustc` on `PATH`.
+    let settings = cargo_config2::Config::load_with_cwd(&project.paths.root).ok()?;
+    let manifests = manifests::digest(project).filter(|_| settings.build.rustc.is_none())?;
+    Some(Digest::of_debug(&(tool::identity().ok()?, manifests, &checkout.rustc)))
 }

@@ -1,3 +1,5 @@
+use std::thread;
+
 use anyhow::Result;
 
 use super::Report;
@@ -47,7 +49,12 @@ pub(super) fn run(project: &Project, args: &Args, report: &mut Report) -> Result
     let mut builder = Builder::new(project, &reader, &args.engine)?;
     let prepare = |variant| Plan::prepare(project, variant, System::host()?);
     let plans: Vec<Plan> = variants.iter().copied().map(prepare).collect::<Result<_>>()?;
-    let mut images = Vec::from_iter(variants.into_iter().zip(builder.build_all(&plans)?));
+    let built = thread::scope(|scope| {
+        // The engine takes a while to answer, and the answer is kept for the checks.
+        scope.spawn(|| args.engine.find().is_ok());
+        builder.build_all(&plans)
+    })?;
+    let mut images = Vec::from_iter(variants.into_iter().zip(built));
     report.warnings.extend(builder.finish()?);
 
     let result = run_checks(project, args, &mut images, &reader, report);

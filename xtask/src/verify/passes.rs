@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
+use std::thread;
 use std::time::Duration;
 
 use anyhow::{Result, anyhow};
@@ -115,13 +116,16 @@ pub fn smoke_all(
     reuse: Reuse,
 ) -> Result<Vec<Finding>> {
     let owner = Digest::of_debug(&project.paths.work());
-    engine.remove_leftovers(owner.short())?;
     // Built outside the pool, whose threads would wait for each other's lock. A failure is raised
     // inside it, once the older pass is withdrawn.
     let mut rigs = BTreeMap::new();
-    for (variant, _) in images.iter() {
-        rigs.entry(variant.target).or_insert_with(|| Rig::new(project, variant));
-    }
+    thread::scope(|scope| {
+        let removal = scope.spawn(|| engine.remove_leftovers(owner.short()));
+        for (variant, _) in images.iter() {
+            rigs.entry(variant.target).or_insert_with(|| Rig::new(project, variant));
+        }
+        removal.join().expect("it does not panic")
+    })?;
     // A container spends about half of its time waiting for the engine.
     let pool = ThreadPoolBuilder::new()
         .num_threads((2 * rayon::current_num_threads()).min(MOST_CONTAINERS))

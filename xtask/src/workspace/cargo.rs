@@ -37,6 +37,11 @@ pub fn command<'a>(shell: &'a Shell, folder: &Path) -> Cmd<'a> {
     inherited.filter(|name| is_from_run(name)).fold(shell.cmd("cargo").quiet(), Cmd::env_remove)
 }
 
+/// Where Cargo keeps its downloads.
+pub fn home(root: &Path) -> Result<PathBuf> {
+    Ok(cargo_config2::Config::load_with_cwd(root)?.cargo_home().unwrap_or(root).to_owned())
+}
+
 /// Where Cargo puts what it builds for the package or workspace at `root`.
 pub(super) fn target_folder(root: &Path) -> Result<PathBuf> {
     let settings =

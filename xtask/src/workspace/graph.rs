@@ -6,8 +6,7 @@ use std::path::Path;
 use archfit::gpu::CudaVersion;
 use xshell::Shell;
 
-use super::Project;
-use super::cargo;
+use super::{Project, cargo, manifests};
 use crate::config::CudaLibrary;
 use crate::support::digest::Digest;
 use crate::support::files;
@@ -48,7 +47,7 @@ impl Graph {
     /// The same, without a call to Cargo if no manifest has changed since an earlier one.
     pub fn remembered(project: &Project, selection: &[String]) -> Result<Self, GraphError> {
         let (root, work) = (&project.paths.root, project.paths.work());
-        let Some(inputs) = inputs(project).filter(|_| work.exists()) else {
+        let Some(inputs) = manifests::digest(project).filter(|_| work.exists()) else {
             return Self::read(root, selection);
         };
         let note = work.join("graphs").join(Digest::of_debug(&selection).short());
@@ -121,25 +120,6 @@ impl Graph {
         let version = features.iter().filter_map(|feature| Cudarc::version_of(feature)).max();
         self.has("cudarc").then_some(Cudarc { linking, libraries, version })
     }
-}
-
-/// Of all that a graph depends on. `None` if a local crate lies outside the workspace, since its
-/// manifest is then not known.
-fn inputs(project: &Project) -> Option<Digest> {
-    let metadata = project.metadata().ok()?;
-    let root = &metadata.workspace_root;
-    let lock = files::read(&root.join("Cargo.lock")).ok()?;
-    let count = |text: &str| memchr::memmem::find_iter(&lock, text).count();
-    if count("[[package]]") != count("\nsource = ") + metadata.packages.len() {
-        return None;
-    }
-    let members = metadata.packages.iter().map(|package| package.manifest_path.clone().into());
-    let settings = cargo_config2::Walk::new(&project.paths.root);
-    let mut digests = vec![Digest::of(&lock)];
-    for path in members.chain([root.join("Cargo.toml")]).chain(settings) {
-        digests.push(Digest::of_file(&path).ok()?);
-    }
-    Some(Digest::of_debug(&digests))
 }
 
 impl Cudarc {

@@ -7,6 +7,7 @@ pub mod cpu_level;
 mod dockerignore;
 mod git;
 pub mod graph;
+pub mod manifests;
 mod paths;
 mod project;
 mod uncommitted;

@@ -49,6 +49,74 @@ fn two_checkouts_with_one_target_folder_each_ship_their_own_code() {
 
 #[test]
 #[ignore = "needs the toolchain and Docker: run `cargo xtask ci`"]
+fn cargo_is_left_out_only_while_nothing_that_it_watches_has_changed() {
+    let workspace = printing("one", "cargo: { package: app }");
+    workspace.write(
+        "build.rs",
+        r#"fn main() {
+            println!("cargo::rerun-if-changed=my parts");
+            println!("cargo:rerun-if-env-changed=FOR_SCRIPT");
+            let parts = std::fs::read_dir("my parts").unwrap().count();
+            let variable = std::env::var("FOR_SCRIPT").unwrap_or_default();
+            println!("cargo::rustc-env=FROM_SCRIPT={parts}{variable}");
+        }"#,
+    );
+    workspace.write(
+        "src/main.rs",
+        r#"fn main() {
+            let (file, variable) = (include_str!("../a note"), option_env!("FOR_RUSTC").unwrap_or(""));
+            let checked = if cfg!(debug_assertions) { "!" } else { "" };
+            print!("{} {} {file}{variable}{checked}", words::TEXT, env!("FROM_SCRIPT"));
+        }"#,
+    );
+    workspace.write("my parts/a", "");
+    workspace.write("a note", "n");
+    let calls_cargo = |variables: &[(&str, &str)]| {
+        let mut tool = workspace.tool();
+        let run = Run::of(tool.args(["images", "cpu", "--no-smoke"]).envs(variables.to_vec()));
+        run.succeeds().stderr.contains("Building the Rust code")
+    };
+    let gives = |variables: &[(&str, &str)], expected: &str| {
+        assert!(calls_cargo(variables), "{expected}");
+        assert!(!calls_cargo(&[variables, &[("UNREAD", expected)]].concat()), "{expected}");
+        assert_eq!(output_of(&workspace), expected);
+    };
+    gives(&[], "one 1 n");
+    workspace.edit("words/src/lib.rs", "one", "two");
+    gives(&[], "two 1 n");
+    workspace.write("a note", "m");
+    gives(&[], "two 1 m");
+    workspace.write("my parts/b", "");
+    gives(&[], "two 2 m");
+    gives(&[("FOR_SCRIPT", "s")], "two 2s m");
+    gives(&[], "two 2 m");
+    gives(&[("FOR_RUSTC", "r")], "two 2 mr");
+    gives(&[], "two 2 m");
+    gives(&[("CARGO_PROFILE_RELEASE_DEBUG_ASSERTIONS", "true")], "two 2 m!");
+    gives(&[], "two 2 m");
+    workspace.write(".cargo/config.toml", "profile.release.debug-assertions = true");
+    gives(&[], "two 2 m!");
+
+    for entry in walkdir::WalkDir::new(workspace.path("target")).into_iter().flatten() {
+        if entry.path().to_string_lossy().contains("archfit-binaries/")
+            && entry.file_name() == "app"
+        {
+            std::fs::remove_file(entry.path()).unwrap();
+            std::fs::write(entry.path(), "damaged").unwrap();
+        }
+    }
+    gives(&[], "two 2 m!");
+
+    // Cargo watches a whole package whose script names nothing, and reruns one that names no file.
+    for script in ["", "cargo::rerun-if-changed=no such file"] {
+        let main = format!("fn main() {{ println!(\"cargo::rustc-env=FROM_SCRIPT=\n{script}\") }}");
+        workspace.write("build.rs", main);
+        assert!(calls_cargo(&[]) && calls_cargo(&[]), "{script}");
+    }
+}
+
+#[test]
+#[ignore = "needs the toolchain and Docker: run `cargo xtask ci`"]
 fn the_catalog_names_the_cpu_level_and_the_gate_needs_none() {
     let workspace = printing("v3", "cargo: { package: app }");
     workspace.write(".cargo/config.toml", "build.rustflags = ['-C', 'target-cpu=x86-64-v3']");

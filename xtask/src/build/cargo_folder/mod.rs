@@ -136,7 +136,8 @@ impl<'a> Folders<'a> {
         candidates.into_iter().min().map(|(_, _, folder)| folder)
     }
 
-    fn place_for(&self, settings: &Settings) -> PathBuf {
+    /// Where the folder for `settings` is between builds.
+    pub fn place_for(&self, settings: &Settings) -> PathBuf {
         self.home.join(Digest::of_debug(settings).short())
     }
 }

@@ -15,16 +15,13 @@ use crate::workspace::Project;
 
 /// All findings about the native and Python locks, Cargo.lock and the files that the config names.
 pub fn check(project: &Project) -> Vec<Finding> {
-    let mut used = BTreeSet::new();
-    let python = python::check(&project.config, &project.paths.root, &mut used);
-    [
-        native::check(&project.config, &project.paths, used),
-        python,
-        crates::check(project),
-        narrowing::check(project),
-        missing_inputs(project),
-    ]
-    .concat()
+    let ours = || {
+        let mut used = BTreeSet::new();
+        let python = python::check(&project.config, &project.paths.root, &mut used);
+        [native::check(&project.config, &project.paths, used), python].concat()
+    };
+    let (locks, crates) = rayon::join(ours, || crates::check(project));
+    [locks, crates, narrowing::check(project), missing_inputs(project)].concat()
 }
 
 /// Whether the native locks fit the config and each other.
