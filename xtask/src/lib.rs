@@ -44,7 +44,7 @@ pub use {image::conventions, image::record, support::yaml};
 
 #[doc(hidden)]
 pub mod internals {
-    pub use crate::build::{Environment, Plan, gencode_arguments};
+    pub use crate::build::{Environment, Plan, crate_licences, gencode_arguments};
     pub use crate::commands::{command_line, exit_code, print};
     pub use crate::image::elf::Linkage;
     pub use crate::platform::System;

@@ -109,7 +109,8 @@ impl Ci<'_> {
                 execute(self.cargo_with_toolchain()?.args(test).arg("--all-features").args(all))
             }
             Step::Tool => {
-                execute(self.cargo()?.args(test).arg("--package=archfit-xtask").args(all))
+                let packages = ["--package=archfit-xtask", "--package=archfit-dev"];
+                execute(self.cargo()?.args(test).args(packages).args(all))
             }
         }
     }

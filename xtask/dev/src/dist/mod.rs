@@ -1,5 +1,6 @@
 //! Builds the ready binaries of a release: an archive, and a wheel that installs the same two.
 
+mod notices;
 mod wheel;
 
 use std::path::{Path, PathBuf};
@@ -10,7 +11,6 @@ use archfit_xtask::oci::Digest;
 use xshell::Shell;
 
 const TOOL: &str = "cargo-archfit";
-const LICENCES: [&str; 2] = ["LICENSE-APACHE", "LICENSE-MIT"];
 
 #[derive(clap::Args)]
 pub(super) struct Args {
@@ -40,7 +40,10 @@ pub(super) fn run(project: &Project, args: &Args) -> Result<()> {
         portable.apply(build.arg(&work))?.run()?;
         work.join(host.rust_target).join("release")
     };
-    let (programs, licences) = ([folder.join(TOOL), gate], LICENCES.map(|name| root.join(name)));
+    let notices = work.join("THIRD-PARTY-NOTICES");
+    files::write(&notices, notices::text(root)?.as_bytes())?;
+    let programs = vec![folder.join(TOOL), gate];
+    let licences = vec![root.join("LICENSE-APACHE"), root.join("LICENSE-MIT"), notices];
 
     files::remove_folder(&output)?;
     files::create_folder(&output)?;
