@@ -51,6 +51,7 @@ fn two_checkouts_with_one_target_folder_each_ship_their_own_code() {
 #[ignore = "needs the toolchain and Docker: run `cargo xtask ci`"]
 fn cargo_is_left_out_only_while_nothing_that_it_watches_has_changed() {
     let workspace = printing("one", "cargo: { package: app }");
+    workspace.edit("Cargo.toml", "[package]", "[workspace]\n[package]");
     workspace.write(
         "build.rs",
         r#"fn main() {
