@@ -7,6 +7,8 @@ use serde::{Deserialize, Serialize};
 use serde_with::{DeserializeFromStr, SerializeDisplay};
 
 use super::capability::Capability;
+use super::claims::FUTURE_GPU;
+use super::generations::GENERATIONS;
 use crate::text::number;
 
 /// A series of drivers: 580 for 580.65.06, and for Windows' 582.28.
@@ -109,6 +111,10 @@ impl Branch {
 
     /// The first branch that supports `gpu`, where that is known.
     pub fn first_for(gpu: Capability) -> Option<Self> {
+        // No driver that is older than today's GPUs can know one that is still to come.
+        if gpu == FUTURE_GPU {
+            return GENERATIONS.iter().filter_map(|known| Self::first_for(known.capability)).max();
+        }
         // A Jetson's driver comes with its system, and is numbered apart.
         CudaVersion::first_for(gpu).filter(|_| !gpu.is_embedded()).map(CudaVersion::branch)
     }

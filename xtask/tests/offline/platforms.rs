@@ -185,7 +185,7 @@ fn each_platform_has_a_table_and_a_jetson_is_unknown_until_it_is_named() {
     };
     let table = arm_table("[80, 121]");
     for row in [
-        "GB10, DGX Spark | driver 525+ |",
+        "GB10, DGX Spark | driver 575+ |",
         "GH200 | no |",
         "Orin Nano | unknown |",
         "AGX Thor | no |",
