@@ -29,6 +29,7 @@ pub(super) struct Case<'a> {
     /// What is built for another system than `--platform`, and is not one of the parts.
     pub foreign: Vec<BuiltFor<'a>>,
     pub skipped: &'a [Skipped],
+    pub overwrites: Vec<Reason>,
 }
 
 impl Case<'_> {
@@ -40,6 +41,7 @@ impl Case<'_> {
         let mut reasons = self.about_machine(gpu);
         reasons.extend(about_parts(&standings, &served, gpu));
         reasons.extend(self.about_compilers(gpu));
+        reasons.extend(self.overwrites.iter().cloned());
         for skipped in self.skipped.iter().filter(|skipped| skipped.may_hide_code) {
             let text = format!("was not read: {}", skipped.reason);
             reasons.push(reason(Verdict::Unknown, &skipped.path, text));

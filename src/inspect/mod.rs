@@ -12,6 +12,7 @@
 
 mod binary;
 mod cuda_library;
+mod distributions;
 mod facts;
 mod findings;
 mod judge;
@@ -30,10 +31,10 @@ use std::path::{Path, PathBuf};
 
 use crate::gpu::Capability;
 use crate::gpu_code::GpuCode;
+use distributions::Distributions;
 use facts::{Facts, File};
 use findings::Item;
 use judge::Case;
-use parts::Distributions;
 
 pub use cuda_library::is_idle_on;
 pub use findings::{Findings, Skipped};
@@ -107,15 +108,35 @@ impl Inspection {
                 skipped.reason += ", outside the folder; name that too";
                 skipped.may_hide_code = true;
             }
+            skipped.may_hide_code &= !self.distributions.is_in_tests(&skipped.path);
             list.push(skipped);
         }
+        list.extend(self.test_data().map(|path| Skipped {
+            path: path.to_owned(),
+            reason: "it is test data of a Python package".to_owned(),
+            may_hide_code: false,
+        }));
         list
+    }
+
+    /// The files whose GPU code is not judged, because only a Python package's tests use it.
+    pub fn test_data(&self) -> impl Iterator<Item = &str> {
+        self.files.iter().filter(|file| self.is_test_data(file)).map(|file| &*file.path)
+    }
+
+    fn is_test_data(&self, File { path, facts }: &File) -> bool {
+        facts.binary.is_none() && !facts.code.is_empty() && self.distributions.is_in_tests(path)
+    }
+
+    /// What every verdict says of Python distributions that were installed over each other.
+    pub fn overwrites(&self) -> Vec<Reason> {
+        self.distributions.overwrites(&self.files)
     }
 
     /// The verdict for each GPU of `question`, or for each generation if it names none.
     pub fn report(&self, question: &Question) -> Report {
         let files_that = |test: fn(&Facts) -> bool| -> Vec<&File> {
-            self.files.iter().filter(|file| test(&file.facts)).collect()
+            self.files.iter().filter(|file| test(&file.facts) && !self.is_test_data(file)).collect()
         };
         let listed = files_that(|facts| !facts.code.is_empty());
         let mut subjects = files_that(Facts::has_kernels);
@@ -136,6 +157,7 @@ impl Inspection {
             compilers: nvrtc::shipped(&self.files),
             foreign,
             skipped: &skipped,
+            overwrites: self.overwrites(),
         };
 
         let mut gpus: Vec<Capability> = question.gpus.iter().map(|card| card.capability).collect();

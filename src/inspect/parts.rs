@@ -1,18 +1,10 @@
 //! Which files must run, which a Python package may never import, and which stand in for each other.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap};
 
-use super::facts::{File, file_name, folder};
+use super::distributions::Distributions;
+use super::facts::{File, file_name};
 use crate::gpu::build_of;
-
-/// Which Python distribution each file belongs to.
-#[derive(Debug, Default)]
-pub(super) struct Distributions {
-    /// Paths that end in `!/`.
-    wheels: HashSet<String>,
-    /// From a file, or a folder with its last slash, to the `.dist-info` folder that lists it.
-    installed: HashMap<String, String>,
-}
 
 /// One file, or its builds for several toolkits or archs, of which one is loaded.
 pub(super) struct Part<'a> {
@@ -20,29 +12,6 @@ pub(super) struct Part<'a> {
     pub distribution: Option<&'a str>,
     /// Whether the loader brings it in with some other file.
     pub is_linked: bool,
-}
-
-impl Distributions {
-    pub(super) fn add_wheel(&mut self, path: &str) {
-        self.wheels.insert(format!("{path}!/"));
-    }
-
-    pub(super) fn add_list(&mut self, list: &str, names: &[String]) {
-        let info = folder(list).trim_end_matches('/');
-        for name in names {
-            self.installed.insert(format!("{}{name}", folder(info)), info.to_owned());
-        }
-    }
-
-    /// The distribution of the file at `path`, and the file's path within it.
-    fn of<'a>(&'a self, path: &'a str) -> Option<(&'a str, &'a str)> {
-        let folders = || path.rmatch_indices('/').map(|(slash, _)| &path[..=slash]);
-        if let Some(wheel) = folders().find(|folder| self.wheels.contains(*folder)) {
-            return Some((wheel, &path[wheel.len()..]));
-        }
-        let info = [path].into_iter().chain(folders()).find_map(|name| self.installed.get(name))?;
-        Some((info, path.strip_prefix(folder(info))?))
-    }
 }
 
 /// Groups `subjects` into parts. Links are looked for in `all` files.

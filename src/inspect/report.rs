@@ -78,7 +78,7 @@ pub struct Row {
 }
 
 /// One thing that keeps a verdict from being a yes. It displays as a sentence.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct Reason {
     /// The verdict if this were the only reason.

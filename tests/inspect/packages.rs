@@ -119,3 +119,34 @@ fn a_shipped_nvrtc_must_know_the_gpu() {
     with_kernels.gives(". --gpu L4", "partly", "cannot compile for 8.9; that needs 11.8");
     with_kernels.gives(". --gpu A10", "yes", "");
 }
+
+#[test]
+fn the_test_data_of_a_distribution_is_not_its_gpu_code() {
+    let (fixture, hopper) = (ptx(50, "7.0"), library(&[], &fatbin(&[90])));
+    let data: &[(&str, &[u8])] =
+        &[("pkg/tests/test_jit.py", &fixture), ("pkg/tests/cut.zip", b"PK\x03\x04 and no more")];
+    as_distribution(data, |gives| {
+        gives("--gpu T4 --details", "no-gpu-code", "test_jit.py: it is test data");
+    });
+    as_distribution(&[("pkg/kernels/add.ptx", &fixture)], |gives| gives("--gpu T4", "yes", ""));
+    as_distribution(&[("pkg/tests/_C.so", &hopper)], |gives| gives("--gpu T4", "no", "_C.so"));
+    Folder::with(&data[..1]).gives(". --gpu T4", "yes", "");
+}
+
+#[test]
+fn a_cpu_build_that_is_installed_over_the_gpu_build_is_no_yes() {
+    let (module, kernels) = (library(&[], b""), library(&[], &fatbin(&[75])));
+    let with_other = |record: &[u8]| {
+        Folder::with(&[
+            ("pkg/_core.so", &module),
+            ("pkg/libkernels.so", &kernels),
+            (
+                "pkg_gpu-1.dist-info/RECORD",
+                b"pkg/__init__.py,,\npkg/_core.so,,\npkg/libkernels.so,,\n",
+            ),
+            ("pkg-1.dist-info/RECORD", record),
+        ])
+    };
+    with_other(b"pkg/_core.so,,\n").gives(". --gpu T4", "unknown", "_core.so belongs to both pkg");
+    with_other(b"pkg/__init__.py,,\n").gives(". --gpu T4", "yes", "");
+}
