@@ -117,6 +117,9 @@ fn a_cpu_lock_holds_no_cuda_wheel() {
         "9 findings",
     ]);
     assert_eq!(messages(&requirements(&lines(cuda), &lines(other))), [""; 0]);
+    let extras = lines("jax[cuda12]==1 tensorflow[and_cuda]==2 rembg[cli,gpu]==2 jax[cpu]==1");
+    check(&requirements(&extras, &extras))
+        .fails_with(&["asks for CUDA with jax[cuda12] 1 (cpu.txt:1)", "3 findings"]);
 }
 
 #[test]
@@ -203,6 +206,22 @@ fn one_uv_lock_gives_each_variant_its_own_fork() {
     ] {
         check(&with_cpu(keys)).fails_with(&[cause]);
     }
+}
+
+#[test]
+fn uvs_default_groups_count_unless_the_entry_names_its_own() {
+    let findings = |defaults: &str, keys: &str| {
+        let entry = format!("{{ file: uv.lock, {keys} }}");
+        let workspace = project(&entry, &entry);
+        let groups = "dev-dependencies.none = []\ndev-dependencies.dev = [{ name = 'nvidia-cublas-cu12' }]\ndev-dependencies.on-gpu =";
+        workspace.write("uv.lock", UV.replace("dev-dependencies.dev =", groups));
+        workspace.write("pyproject.toml", format!("tool.uv.default-groups = {defaults}"));
+        messages(&workspace).len()
+    };
+    assert_eq!(findings("['dev', 'On_GPU']", ""), 1);
+    assert_eq!(findings("'all'", ""), 1);
+    assert_eq!(findings("['dev']", ""), 0);
+    assert_eq!(findings("'all'", "groups: [none]"), 0);
 }
 
 #[test]

@@ -14,7 +14,7 @@ use std::path::Path;
 use anyhow::{Context, Result, bail};
 
 use crate::config::{Config, OtherLock, Variant};
-use crate::image::cuda_names;
+use crate::image::cuda_names::is_cuda_wheel;
 use crate::support::finding::Finding;
 use crate::support::hint::hinted;
 use pin::{Pin, read_text};
@@ -63,21 +63,21 @@ fn read(root: &Path, lock: &OtherLock, variant: &Variant) -> Result<Vec<Pin>> {
     let selection = Selection::new(lock, variant.target);
     let has_tables = text.lines().any(|line| line.starts_with('['));
     let pins = if has_tables || file.ends_with(".toml") {
-        from_toml(&text, &selection).with_context(|| format!("cannot use {file}"))?
+        from_toml(root, &text, &selection).with_context(|| format!("cannot use {file}"))?
     } else {
         requirements::read(root, &selection)?
     };
     Ok(pins.into_iter().filter(|pin| !pin.condition.is_false()).collect())
 }
 
-fn from_toml(text: &str, selection: &Selection) -> Result<Vec<Pin>> {
+fn from_toml(root: &Path, text: &str, selection: &Selection) -> Result<Vec<Pin>> {
     let table: toml::Table = text.parse()?;
     if table.contains_key("lock-version") {
         pylock::read(table.try_into()?, selection)
     } else if table.contains_key("metadata") {
         poetry::read(table.try_into()?, selection)
     } else if table.contains_key("version") {
-        uv::read(table.try_into()?, selection)
+        uv::read(table.try_into()?, root, selection)
     } else {
         bail!(hinted("it is not a lock file", pin::FORMATS))
     }
@@ -99,10 +99,15 @@ fn gaps(lock: &OtherLock, pins: &[Pin]) -> Vec<Finding> {
 }
 
 fn cuda_in_cpu(pin: &Pin) -> Option<Finding> {
-    cuda_names::is_cuda_wheel(&pin.name, pin.version.as_deref().unwrap_or_default()).then(|| {
+    let name = &pin.name;
+    if let Some(extra) = pin.extras.iter().find(|it| is_cuda_wheel(&format!("with-{it}"), "")) {
+        let message = format!("a CPU variant asks for CUDA with {name}[{extra}] {pin}");
+        return Some(Finding::error(message, "leave that extra out"));
+    }
+    is_cuda_wheel(name, pin.version.as_deref().unwrap_or_default()).then(|| {
         Finding::error(
-            format!("a CPU variant locks the CUDA wheel {} {pin}", pin.name),
-            "lock it against a CPU build, such as PyTorch's `+cpu` one; on Linux, PyPI's torch is a CUDA build",
+            format!("a CPU variant locks the CUDA wheel {name} {pin}"),
+            "lock the CPU build of it, or of the package that needs it; on Linux, PyPI's torch and xgboost are CUDA builds",
         )
     })
 }

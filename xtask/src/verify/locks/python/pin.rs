@@ -20,6 +20,8 @@ pub(super) struct Pin {
     pub name: String,
     /// A version, or else a commit or an archive's name. `None` where the file leaves it open.
     pub version: Option<String>,
+    /// Those that a requirement asks for. A resolved lock has their packages instead.
+    pub extras: Vec<String>,
     /// What must hold for it to be installed, such as a range of Python versions.
     pub condition: MarkerTree,
     /// The file, with the line where that is known.
@@ -29,7 +31,8 @@ pub(super) struct Pin {
 impl Pin {
     pub fn new(name: &str, version: Option<String>, condition: MarkerTree, place: &str) -> Self {
         let version = version.map(|version| printable(&version));
-        Self { name: printable(&normalise(name)), version, condition, place: place.to_owned() }
+        let name = printable(&normalise(name));
+        Self { name, version, extras: Vec::new(), condition, place: place.to_owned() }
     }
 
     pub fn agrees_with(&self, other: &Self) -> bool {

@@ -59,7 +59,8 @@ pub(super) fn read(root: &Path, selection: &Selection) -> Result<Vec<Pin>> {
         if pin.version.is_some() {
             pins.push(pin.clone());
         } else if constraints.iter().any(|other| settles(&other)) {
-            pins.extend(constraints.iter().filter(settles).cloned());
+            let with_extras = |other: &Pin| Pin { extras: pin.extras.clone(), ..other.clone() };
+            pins.extend(constraints.iter().filter(settles).map(with_extras));
         } else if !required.iter().any(|other| settles(&other)) {
             pins.push(pin.clone());
         }
@@ -118,7 +119,8 @@ impl Reader<'_> {
             _ => None,
         };
         let condition = selection.settle(&requirement.marker, &selection.extras);
-        Ok(Some(Pin::new(requirement.name.as_ref(), version, condition, place)))
+        let extras = requirement.extras.iter().map(ToString::to_string).collect();
+        Ok(Some(Pin { extras, ..Pin::new(requirement.name.as_ref(), version, condition, place) }))
     }
 }
 

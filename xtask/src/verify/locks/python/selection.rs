@@ -10,6 +10,7 @@ use crate::image::packages::normalise;
 use crate::platform::System;
 use crate::support::hint::hinted;
 
+#[derive(Clone)]
 pub(super) struct Selection<'a> {
     pub file: &'a str,
     /// Normalised, as the groups are.

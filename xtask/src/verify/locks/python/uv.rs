@@ -1,13 +1,15 @@
 //! uv.lock: one graph for every platform and extra, of which a variant installs a part.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 use pep508_rs::MarkerTree;
 use serde::Deserialize;
 
-use super::pin::{Pin, at_commit};
+use super::pin::{Pin, at_commit, read_text};
 use super::selection::Selection;
+use crate::image::packages::normalise;
 use crate::support::hint::hinted;
 
 type Source = BTreeMap<String, String>;
@@ -66,7 +68,7 @@ struct Dependency {
     extra: Vec<String>,
 }
 
-pub(super) fn read(lock: Lock, selection: &Selection) -> Result<Vec<Pin>> {
+pub(super) fn read(lock: Lock, root: &Path, selection: &Selection) -> Result<Vec<Pin>> {
     let message = format!("it has version {} of uv's format, and only 1 is known", lock.version);
     ensure!(lock.version == 1, hinted(message, "name the file that `uv export` makes of it"));
     let members: Vec<&Package> = lock.package.iter().filter(|one| lock.is_member(one)).collect();
@@ -76,7 +78,12 @@ pub(super) fn read(lock: Lock, selection: &Selection) -> Result<Vec<Pin>> {
         }),
         members.iter().flat_map(|member| member.dev_dependencies.keys()),
     )?;
-    let forks = lock.forks(selection)?;
+    let mut selection = selection.clone();
+    if selection.groups.is_empty() {
+        let offered = members.iter().flat_map(|member| member.dev_dependencies.keys());
+        selection.groups = default_groups(root, selection.file, offered)?;
+    }
+    let forks = lock.forks(&selection)?;
 
     let mut pending: Vec<(&Dependency, MarkerTree)> = Vec::new();
     for member in &members {
@@ -118,6 +125,28 @@ pub(super) fn read(lock: Lock, selection: &Selection) -> Result<Vec<Pin>> {
         }
     }
     Ok(pins)
+}
+
+/// The groups but `dev` that `uv sync` installs unasked. Only the project's own file names them.
+fn default_groups<'a>(
+    root: &Path,
+    lock: &str,
+    offered: impl Iterator<Item = &'a String>,
+) -> Result<BTreeSet<String>> {
+    let file = Path::new(lock).with_file_name("pyproject.toml").display().to_string();
+    if !root.join(&file).exists() {
+        return Ok(BTreeSet::new());
+    }
+    let project: toml::Table =
+        read_text(root, &file)?.parse().with_context(|| format!("cannot read {file}"))?;
+    let setting = project.get("tool").and_then(|tool| tool.get("uv")?.get("default-groups"));
+    let is_default = |group: &&String| match setting {
+        Some(toml::Value::Array(names)) => {
+            names.iter().filter_map(toml::Value::as_str).any(|name| normalise(name) == **group)
+        }
+        other => other.and_then(toml::Value::as_str) == Some("all"),
+    };
+    Ok(offered.filter(is_default).filter(|group| *group != "dev").cloned().collect())
 }
 
 impl Lock {
