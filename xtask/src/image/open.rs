@@ -58,7 +58,10 @@ impl Opener<'_> {
                     "a layout is a folder with index.json"
                 )
             );
-            registry::pull(&name.parse()?, scratch, platform)
+            registry::pull(&name.parse()?, scratch, platform).explain(|| {
+                let message = "no engine here has it, so its registry was asked";
+                hinted(message, "if you have just built it, check its name; Buildx needs --load")
+            })
         }
     }
 

@@ -12,7 +12,7 @@ use memchr::memmem;
 use crate::report::gpu_table;
 use crate::support::finding::Finding;
 use crate::support::hint::hinted;
-use crate::support::{files, tool};
+use crate::support::{files, progress, tool};
 use crate::workspace::Project;
 
 const README: &str = "README.md";
@@ -22,7 +22,11 @@ const END: &str = "<!-- /archfit:tags -->";
 const DEEPEST_INDENT: usize = 3;
 
 pub fn write(project: &Project) -> Result<()> {
-    let Some(text) = updated_readme(project)? else { return Ok(()) };
+    let Some(text) = updated_readme(project)? else {
+        let why = format_args!("the table is current, or {README} has no `{START}`");
+        progress::status("Unchanged", why);
+        return Ok(());
+    };
     let path = project.paths.root.join(README);
     replace_content(&path, &text).with_context(|| files::cannot_write(&path))
 }
