@@ -66,8 +66,10 @@ pub(super) fn run(args: &Args, folder: &Path, report: &mut Report) -> Result<()>
     let launcher = Launcher { engine: &args.engine, options: &args.smoke, is_off: args.no_smoke };
 
     let (mut members, mut findings) = (Vec::new(), Vec::new());
+    let mut unmatched = Vec::from_iter(&args.waive);
     for named in &images {
         members.push(with_image(&opener, named, |Opened { image, contents, is_in_engine }| {
+            unmatched.retain(|waiver| !contents.files().any(|(path, _)| waiver.covers(path)));
             let mut member = Member::new(named, &image, &contents, &args.waive);
             let (audit, has_glibc) = member.audit(&image, &contents, &args.waive);
             let in_engine = is_in_engine.then_some(&*named.image);
@@ -76,6 +78,10 @@ pub(super) fn run(args: &Args, folder: &Path, report: &mut Report) -> Result<()>
             findings.extend(audit.into_iter().chain(problem.map(|it| it.in_variant(&member.name))));
             member
         })?);
+    }
+    for Waiver { file, .. } in unmatched {
+        let hint = "a glob with a slash must match the whole path, so start it with / or *";
+        findings.push(Finding::warning(format!("--waive {file:?} matches no file"), hint));
     }
     let (packages, disagreements) = family::compare(&members, &args.may_differ);
     findings.extend(disagreements);

@@ -1,5 +1,7 @@
 //! Recognises CUDA packages, crates and libraries by name.
 
+use crate::oci::file_name;
+
 const COMPONENTS: &[&str] = &[
     "cuda",
     "cublas",
@@ -52,6 +54,17 @@ pub fn is_cuda_wheel(name: &str, version: &str) -> bool {
         || ["nvtx", "nvshmem", "npp", "nvfatbin"].contains(&own)
         || ["triton", "pytorch-triton"].contains(&name)
         || name.ends_with("-gpu")
+}
+
+/// Whether the file at `path` is part of one of NVIDIA's toolkits or libraries.
+pub fn is_nvidias(path: &str) -> bool {
+    const FOLDERS: [&str; 3] = ["/usr/local/cuda", "-packages/nvidia/", "/backends/nvidia/"];
+    let name = file_name(path).to_ascii_lowercase();
+    let stem = name.strip_prefix("lib").unwrap_or_default();
+    let libraries = COMPONENTS.iter().filter(|&&component| component != "cuda");
+    let others = ["cudart", "cudadevrt", "cuda.so", "npp", "nvblas", "nvshmem"];
+    FOLDERS.iter().any(|folder| path.contains(folder))
+        || libraries.chain(&others).any(|start| stem.starts_with(start))
 }
 
 /// Whether a library belongs to the driver, which only the host may provide.

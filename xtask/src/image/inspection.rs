@@ -1,8 +1,10 @@
 //! An image's files, as `archfit inspect` judges them.
 
+use std::collections::BTreeSet;
+
 use archfit::inspect::Inspection;
 
-use super::contents::Contents;
+use super::contents::{Contents, FileFacts};
 use crate::oci::Image;
 
 pub fn inspect(image: &Image, contents: &Contents) -> Inspection {
@@ -28,5 +30,11 @@ impl Contents {
             inspection.add_findings(path, &file.findings);
         }
         inspection
+    }
+
+    /// Its files, without the GPU code that only a Python package's tests use.
+    pub fn files_but_test_data(&self) -> impl Iterator<Item = (&str, &FileFacts)> {
+        let ignored = BTreeSet::from_iter(self.inspection(|_| true).test_data().map(str::to_owned));
+        self.files().filter(move |(path, _)| !ignored.contains(*path))
     }
 }

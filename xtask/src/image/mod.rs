@@ -1,5 +1,6 @@
 //! Opens any image, and says what is in it. None of this needs a workspace.
 
+pub mod caches;
 pub mod components;
 pub mod contents;
 pub mod conventions;

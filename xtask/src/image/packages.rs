@@ -6,6 +6,7 @@ use std::fmt;
 use pep508_rs::pep440_rs::Version;
 use serde::{Deserialize, Serialize};
 
+use super::caches::cache_of;
 use crate::oci::{Filesystem, file_name};
 
 const DPKG_STATUS: &str = "/var/lib/dpkg/status";
@@ -148,15 +149,7 @@ fn is_in_use<T>(files: &Filesystem<T>, record: &str) -> bool {
         let below = record.rsplit_once(site).map(|(_, below)| below.replace("/EGG-INFO", ""));
         below.is_some_and(|below| below.matches('/').count() > 1)
     });
-    let is_in_conda_cache = record.match_indices("/pkgs/").any(|(start, pkgs)| {
-        let folder = record[start + pkgs.len()..].split('/').next().unwrap_or_default();
-        files.file(&format!("{}{pkgs}{folder}/info/index.json", &record[..start])).is_some()
-    });
-    // Poetry keeps its real environments in ~/.cache, so that folder as a whole is no cache.
-    let is_in_tool_cache = ["/archive-v", "/sdists-v", "/builds-v"].iter().any(|bucket| {
-        record.split(bucket).skip(1).any(|rest| rest.starts_with(|c: char| c.is_ascii_digit()))
-    }) || record.contains("/virtualenv/wheel/");
-    !(is_vendored || is_in_conda_cache || is_in_tool_cache)
+    !is_vendored && cache_of(files, record).is_none()
 }
 
 impl fmt::Display for Manager {

@@ -3,7 +3,7 @@
 use archfit_xtask::oci::Node;
 use serde_json::{Value, json};
 
-use crate::support::foreign::{Foreign, NEW_GPUS, OLD_GPUS, SITE};
+use crate::support::foreign::{Foreign, NEW_GPUS, OLD_GPUS, SITE, fatbin, library};
 use crate::support::{Run, Workspace};
 
 const FAMILY: [&str; 3] = ["cuda=75,80,90,100,120", "legacy=50,60,70,75,80,90", "cpu=cpu"];
@@ -161,7 +161,9 @@ fn the_table_names_no_driver_that_is_older_than_the_gpu() {
     let workspace = family("old", Foreign::python().file("/app/add.ptx", ptx));
     let table = run(&workspace, &["old"]).succeeds().stdout;
     assert!(
-        table.contains("T4 | driver 450+ |") && table.contains("5090 | driver 570+ |"),
+        ["T4 | driver 450+ |", "5090 | driver 570+ |", "PTX | driver 575+ |"]
+            .iter()
+            .all(|row| table.contains(row)),
         "{table}"
     );
 }
@@ -196,6 +198,11 @@ fn a_requirement_that_refuses_a_supported_host_is_named() {
     }
     verify(&family("cuda", cuda().env("NVIDIA_DRIVER_CAPABILITIES=utility")), &[])
         .fails_with(&["`compute`"]);
+    for list in ["", "-1"] {
+        verify(&family("cuda", cuda().env(&format!("CUDA_VISIBLE_DEVICES={list}"))), &[])
+            .fails_with(&["hides every GPU"]);
+    }
+    verify(&family("cuda", cuda().env("CUDA_VISIBLE_DEVICES=0")), &[]).succeeds();
 }
 
 #[test]
@@ -232,6 +239,8 @@ fn an_argument_that_cannot_be_read_exits_1_with_json() {
     for (argument, cause) in [
         ("cuda=ampere", "\"ampere\" is not an arch"),
         ("cuda=", "it is empty"),
+        ("cuda=57", "no known GPU has the capability 57"),
+        ("cuda=75,12.8", "for one that is still to come, write sm_128"),
         ("./gone=cpu", "cannot read the image ./gone"),
     ] {
         assert_eq!(
@@ -239,4 +248,90 @@ fn an_argument_that_cannot_be_read_exits_1_with_json() {
             false
         );
     }
+}
+
+#[test]
+fn a_packages_test_data_makes_no_gpu_image() {
+    let image = Foreign::python()
+        .kernels("jit/tests/data/add.fatbin", NEW_GPUS)
+        .file(&format!("{SITE}/jit-1.dist-info/RECORD"), "jit/tests/data/add.fatbin,,");
+    let workspace = family("jit", image.clone());
+    run(&workspace, &["jit=cpu"]).succeeds();
+    run(&workspace, &["jit=75"]).fails_with(&["no GPU code was found"]);
+    verify(&family("legacy", image.kernels("kernels/_C.so", OLD_GPUS)), &[]).succeeds();
+}
+
+#[test]
+fn code_in_an_installers_cache_counts_only_if_it_is_linked_into_place() {
+    let (package, module) = ("/root/.cache/uv/archive-v0/abc", "kernels/_C.so");
+    let cached = Foreign::python()
+        .file(&format!("{package}/{module}"), fatbin(NEW_GPUS))
+        .node("/root/.cache/uv/wheels-v5/kernels", Node::Symlink(package.to_owned()));
+    let workspace = family("cached", cached.clone());
+    run(&workspace, &["cached=75"]).fails_with(&["none of its GPU code is installed", package]);
+    run(&workspace, &["cached", "--previous=cuda"]).fails_with(&["cached stops working on"]);
+    run(&workspace, &["cached=cpu"]).fails_with(&["a CPU image holds GPU code"]);
+
+    let link = Node::Symlink(format!("{package}/{module}"));
+    verify(&family("cuda", cached.node(&format!("{SITE}/{module}"), link)), &[]).succeeds();
+}
+
+#[test]
+fn nvidias_libraries_alone_prove_no_claim() {
+    let base = Foreign::python().file("/usr/lib/libcurand.so.10", fatbin(NEW_GPUS));
+    let workspace = family("cuda", base.clone());
+    let message = "cuda: its only GPU code is in NVIDIA's own files, such as libcurand.so.10";
+    verify(&workspace, &[]).fails_with(&[&format!("error: {message}")]);
+    run(&workspace, &["cuda"]).succeeds().logs(&[&format!("warning: {message}")]);
+
+    for own in [library(&["libcurand.so.10"], b""), fatbin(NEW_GPUS)] {
+        verify(&family("cuda", base.clone().file("/app/libcustom.so", own)), &[]).succeeds();
+    }
+}
+
+#[test]
+fn code_that_links_a_cuda_library_which_the_image_lacks_fails() {
+    let links = ["libcublas.so.13", "libcuda.so.1", "libmpi.so.40"];
+    let image = cuda().file("/app/provider.so", library(&links, &fatbin(NEW_GPUS)));
+    let with = |path: &str| family("cuda", image.clone().file(path, library(&[], b"")));
+    for other in ["/usr/lib/libcublas.so.12", "/usr/local/cuda/lib64/stubs/libcublas.so.13"] {
+        verify(&with(other), &[]).fails_with(&[
+            "/app/provider.so cannot load, because the image has no libcublas.so.13\n",
+        ]);
+    }
+    verify(&with(&format!("{SITE}/nvidia/cu13/lib/libcublas.so.13")), &[]).succeeds();
+}
+
+#[test]
+fn two_distributions_that_install_one_module_fail_a_claim() {
+    let image = cuda()
+        .file(&format!("{SITE}/kernels/_core.so"), library(&[], b""))
+        .file(&format!("{SITE}/k_gpu-1.dist-info/RECORD"), "kernels/_C.so,,\nkernels/_core.so,,")
+        .file(&format!("{SITE}/k-1.dist-info/RECORD"), "kernels/_core.so,,");
+    let workspace = family("cuda", image);
+    verify(&workspace, &[]).fails_with(&["_core.so belongs to both k-1 and k_gpu-1", "1 finding"]);
+    verify(&workspace, &["--waive=_core.so=the GPU build is installed last"]).succeeds();
+}
+
+#[test]
+fn a_hint_never_advises_the_claim_that_failed() {
+    let image = Foreign::python()
+        .kernels("k/libk_cuda126.so", OLD_GPUS)
+        .kernels("k/libk_cuda130.so", NEW_GPUS)
+        .file(&format!("{SITE}/k-1.dist-info/RECORD"), "k/libk_cuda126.so,,\nk/libk_cuda130.so,,");
+    let workspace = family("both", image);
+    let failed = run(&workspace, &["both=75,120", "--waive=k/libk_cuda126.so=not loaded"])
+        .fails_with(&["libk_cuda126.so has no code for 12.0", "matches no file"]);
+    assert!(!failed.stderr.contains("claim only"), "{}", failed.stderr);
+    let passed = run(&workspace, &["both=75,120", "--waive=*/k/libk_cuda126.so=not loaded"]);
+    assert!(!passed.succeeds().stderr.contains("matches no file"));
+}
+
+#[test]
+fn gpus_that_only_ptx_reaches_are_not_listed_as_compiled_for() {
+    // Both modules have machine code for 75, and one has PTX for it.
+    let modules = [fatbin(OLD_GPUS), fatbin("cuda13.5-suffixes")].concat();
+    let workspace = family("ptx", Foreign::python().file("/app/kernels.so", modules));
+    let report = run(&workspace, &["ptx", "--json"]).succeeds().json();
+    assert_eq!(report["images"][0]["covers"], "50,60,70,75+PTX");
 }

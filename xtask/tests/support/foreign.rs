@@ -14,6 +14,32 @@ pub const OLD_GPUS: &str = "cuda12.6-eight-archs";
 /// Machine code for 75, 80, 86, 89, 90, 100, 110 and 120.
 pub const NEW_GPUS: &str = "cuda13.0-eight-archs";
 
+pub fn fatbin(sample: &str) -> Vec<u8> {
+    fs::read(repository_root().join(format!("tests/data/fatbins/{sample}.fatbin"))).unwrap()
+}
+
+/// An x86-64 shared library with only a dynamic section, and `body` behind it.
+pub fn library(links: &[&str], body: &[u8]) -> Vec<u8> {
+    let words = |words: &[usize]| Vec::from_iter(words.iter().flat_map(|word| word.to_le_bytes()));
+    let section = |kind: usize, at, size, link| words(&[kind << 32, 0, 0, at, size, link, 0, 0]);
+    let (mut entries, mut names) = (Vec::new(), Vec::new());
+    for link in links {
+        entries.extend(words(&[1, names.len()]));
+        names.extend(link.bytes().chain([0]));
+    }
+    [
+        b"\x7fELF\x02\x01\x01\0\0\0\0\0\0\0\0\0\x03\0\x3e\0\x01\0\0\0".to_vec(),
+        words(&[0, 0, 64, 0, 64 << 16 | 3 << 32 | 2 << 48]),
+        section(0, 0, 0, 0),
+        section(6, 256, entries.len(), 2),
+        section(3, 256 + entries.len(), names.len(), 0),
+        entries,
+        names,
+        body.to_vec(),
+    ]
+    .concat()
+}
+
 #[derive(Clone, Default)]
 pub struct Foreign {
     tree: Tree,
@@ -65,8 +91,7 @@ impl Foreign {
 
     /// `module` is a path in site-packages.
     pub fn kernels(self, module: &str, sample: &str) -> Self {
-        let fatbin = repository_root().join(format!("tests/data/fatbins/{sample}.fatbin"));
-        self.file(&format!("{SITE}/{module}"), fs::read(fatbin).unwrap())
+        self.file(&format!("{SITE}/{module}"), fatbin(sample))
     }
 
     pub fn write(self, workspace: &Workspace, name: &str) {

@@ -4,11 +4,13 @@ use std::fmt;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
-use archfit::gpu::ArchList;
+use archfit::gpu::{ArchList, CudaVersion};
 use archfit::text::printable;
 
 use crate::config::{Arch, Waiver};
 use crate::support::hint::{Explain, hinted};
+
+const OLDER_THAN_VOLTA: [u32; 12] = [20, 21, 30, 32, 35, 37, 50, 52, 53, 60, 61, 62];
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Claim {
@@ -50,6 +52,15 @@ impl Claim {
         for word in text.split([',', ';', ' ']).filter(|word| !word.is_empty()) {
             let arch =
                 word.parse::<Arch>().ok().with_context(|| format!("{word:?} is not an arch"))?;
+            // Code for 5.0 would pass for a mistyped 57, and PTX for the CUDA version 12.8.
+            let gpu = arch.target.capability;
+            let exists =
+                OLDER_THAN_VOLTA.contains(&gpu.sm()) || CudaVersion::first_for(gpu).is_some();
+            ensure!(
+                exists || !word.starts_with(|c: char| c.is_ascii_digit()),
+                "no known GPU has the capability {word}; for one that is still to come, write sm_{}",
+                gpu.sm()
+            );
             let is_ptx_only = word.starts_with("compute_");
             archs.sass.extend((!is_ptx_only).then_some(arch.target));
             archs.ptx.extend((is_ptx_only || arch.with_ptx).then_some(arch.target));

@@ -7,13 +7,10 @@ use archfit::gpu::{
     ArchList, Branch, Capability, FUTURE_GPU, Fit, GENERATIONS, Suffix, Target, claims,
 };
 use archfit::gpu_code::{GpuCode, Kind};
-use archfit::inspect::{Inspection, Question, Report, Row, Verdict};
+use archfit::inspect::{Inspection, Question, Reason, Report, Row, Verdict};
 
 use crate::image::contents::Contents;
-use crate::oci::file_name;
-
-/// The file names of NVIDIA's own libraries start with these.
-const VENDOR_LIBRARIES: [&str; 4] = ["libcu", "libnv", "libnccl", "libnpp"];
+use crate::image::cuda_names::is_nvidias;
 
 /// That of CUDA 9, the oldest toolkit that is known. It stands in where the code names none.
 const OLDEST_DRIVER: Branch = Branch(384);
@@ -24,6 +21,7 @@ pub struct Coverage {
     /// The oldest driver for each GPU that the image runs on, wholly or partly.
     pub served: BTreeMap<Capability, Branch>,
     pub archs: ArchList,
+    pub overwrites: Vec<Reason>,
 }
 
 impl Coverage {
@@ -47,7 +45,7 @@ impl Coverage {
         let listed = report.files.iter().map(|file| &*file.path);
         let files = listed.filter_map(|path| Some((path, &contents.file(path)?.gpu_code)));
         let archs = arch_list(&Vec::from_iter(files), &report, &reached);
-        Self { report, served, archs }
+        Self { report, served, archs, overwrites: inspection.overwrites() }
     }
 
     pub fn has_code(&self) -> bool {
@@ -57,6 +55,11 @@ impl Coverage {
     pub fn row(&self, gpu: Capability) -> Option<&Row> {
         self.report.generations.iter().find(|row| row.capability == gpu)
     }
+}
+
+/// The file in the image, for a path that leads into an archive.
+pub(super) fn outermost(path: &str) -> &str {
+    path.split("!/").next().unwrap_or(path)
 }
 
 /// The list that the image's own program was compiled for, cut to the GPUs that all files reach.
@@ -72,16 +75,21 @@ fn arch_list(
     };
     let candidates = files.iter().map(|&(path, code)| (path, usual_targets(code), code));
     let main = candidates.min_by_key(|(path, archs, code)| {
-        let is_vendors = VENDOR_LIBRARIES.iter().any(|start| file_name(path).starts_with(start));
         let own = fits(archs);
-        (!own.is_superset(reached), is_vendors, own.len(), Reverse(code.containers.len()))
+        (!own.is_superset(reached), is_nvidias(path), own.len(), Reverse(code.containers.len()))
     });
     let mut archs = main.map(|(_, archs, _)| archs).unwrap_or_default();
 
     let is_true = |alone: ArchList| !fits(&alone).is_empty() && fits(&alone).is_subset(reached);
     let machine_code = |target| ArchList { sass: [target].into(), ptx: [].into() };
     archs.sass.retain(|&target| is_true(machine_code(target)));
-    archs.ptx.retain(|&target| is_true(ArchList { sass: [].into(), ptx: [target].into() }));
+    let portable = |target| ArchList { sass: [].into(), ptx: [target].into() };
+    archs.ptx.retain(|&target| is_true(portable(target)));
+    // Otherwise each GPU that only PTX reaches would be listed as if it had been compiled for.
+    if archs.fit(FUTURE_GPU) != Fit::Yes {
+        let last = archs.sass.iter().rfind(|target| target.suffix == Suffix::None).copied();
+        archs.ptx.extend(last.filter(|&target| is_true(portable(target))));
+    }
     for &capability in reached {
         if archs.fit(capability) == Fit::Yes {
             continue;

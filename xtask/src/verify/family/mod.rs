@@ -6,6 +6,7 @@ mod launch;
 mod member;
 mod rules;
 mod runtime;
+mod usable;
 mod user;
 
 use crate::support::finding::Finding;

@@ -3,12 +3,14 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use archfit::catalog::GpuSupport;
-use archfit::gpu::{ArchList, CudaVersion, claims};
+use archfit::gpu::{ArchList, CudaVersion, Fit, claims};
 use archfit::inspect::Verdict;
 
 use super::claim::Claim;
+use super::coverage::outermost;
 use super::member::Member;
 use super::runtime;
+use super::usable::CHECK_THE_BUILD;
 use crate::config::Waiver;
 use crate::image::contents::Contents;
 use crate::image::cuda_names::is_cuda_wheel;
@@ -50,6 +52,7 @@ impl Member {
             None => Vec::new(),
         };
         if self.is_for_gpus() {
+            findings.extend(self.unusable(contents));
             findings.extend(foreign::driver(&subject));
             findings.extend(runtime::check(subject.run, &self.offered()));
         }
@@ -85,10 +88,12 @@ impl Member {
 
     fn as_gpu_image(&self, subject: &Subject, archs: &ArchList) -> Vec<Finding> {
         if !self.coverage.has_code() {
-            return vec![Finding::error(
-                "it is claimed for GPUs, and no GPU code was found in it",
-                "check that it got a CUDA build; if it compiles all its kernels at run time, leave the claim out",
-            )];
+            let message = match &self.stored_code {
+                Some(path) => format!("none of its GPU code is installed; it only stores {path}"),
+                None => "no GPU code was found in it".to_owned(),
+            };
+            let message = format!("it is claimed for GPUs, and {message}");
+            return vec![Finding::error(message, CHECK_THE_BUILD)];
         }
         let mut findings = foreign::gpu_code(subject);
         let audited: BTreeSet<String> = findings.iter().filter_map(|it| it.file.clone()).collect();
@@ -99,7 +104,8 @@ impl Member {
                 let file = reason.file.as_ref();
                 let is_unread =
                     self.coverage.report.skipped.iter().any(|it| Some(&it.path) == file);
-                if !is_unread && !file.is_some_and(|file| audited.contains(file)) {
+                let has_own_finding = is_unread || self.coverage.overwrites.contains(reason);
+                if !has_own_finding && !file.is_some_and(|file| audited.contains(file)) {
                     let entry = further.entry((file, reason.verdict));
                     entry.or_insert((reason.to_string(), Vec::new())).1.push(claim.to_string());
                 }
@@ -116,9 +122,12 @@ impl Member {
             findings.push(Finding { file: file.map(|file| outermost(file).to_owned()), ..finding });
         }
 
-        let covered = match &self.coverage.archs {
-            archs if *archs == ArchList::default() => String::new(),
-            archs => format!(", claim only what it covers ({})", Claim::Gpus(archs.clone())),
+        // `covers` takes no notice of optional modules, or of all but one of a library's builds.
+        let covers = &self.coverage.archs;
+        let is_narrower = claims(archs).iter().any(|claim| covers.fit(claim.gpu) != Fit::Yes);
+        let covered = match is_narrower && *covers != ArchList::default() {
+            true => format!(", claim only what it covers ({})", Claim::Gpus(covers.clone())),
+            false => String::new(),
         };
         for error in findings.iter_mut().filter(|finding| finding.is_error()) {
             error.hint =
@@ -129,25 +138,25 @@ impl Member {
 
     /// A claim is about every file, so one that was not read leaves it unproven.
     fn unread(&self) -> Vec<Finding> {
-        let new = if self.claim.is_some() { Finding::error } else { Finding::warning };
         let mut findings = Vec::new();
         for skipped in self.coverage.report.skipped.iter().filter(|it| it.may_hide_code) {
             let (path, reason) = (&skipped.path, &skipped.reason);
             let message = format!("{path} was not read, so its GPU code is unknown: {reason}");
-            let finding = new(message, "").about(outermost(path));
+            let finding = self.against_claim(message).about(outermost(path));
             let hint = format!("remove it, or {}", waiver_for(&finding));
             findings.push(Finding { hint, ..finding });
         }
         findings
     }
+
+    /// An error where there is a claim, and otherwise a warning. It has no hint yet.
+    pub(super) fn against_claim(&self, message: String) -> Finding {
+        let new = if self.claim.is_some() { Finding::error } else { Finding::warning };
+        new(message, "")
+    }
 }
 
-/// The file in the image, for a path that leads into an archive.
-fn outermost(path: &str) -> &str {
-    path.split("!/").next().unwrap_or(path)
-}
-
-fn waiver_for(finding: &Finding) -> String {
+pub(super) fn waiver_for(finding: &Finding) -> String {
     match &finding.file {
         Some(path) => format!("excuse it with --waive '{}=REASON'", file_name(path)),
         None => "drop them from the claim".to_owned(),

@@ -1,5 +1,5 @@
 //! The variables with which an image makes NVIDIA's container runtime refuse a host, or keep the
-//! driver out.
+//! driver or the GPUs out.
 
 use std::cmp::Ordering;
 use std::collections::BTreeMap;
@@ -25,6 +25,13 @@ pub(super) fn check(run: &RunConfig, served: &BTreeMap<Capability, Branch>) -> V
                 "NVIDIA_DRIVER_CAPABILITIES={list} leaves out `compute`, so libcuda is not mounted"
             ),
             "put `ENV NVIDIA_DRIVER_CAPABILITIES=compute,utility` in the Dockerfile",
+        ));
+    }
+    let hides_all = |list: &&&str| list.trim().is_empty() || list.starts_with('-');
+    if let Some(list) = variables.get("CUDA_VISIBLE_DEVICES").filter(hides_all) {
+        findings.push(Finding::error(
+            format!("CUDA_VISIBLE_DEVICES={list:?} hides every GPU from the program"),
+            "take that `ENV` out of the Dockerfile",
         ));
     }
     let is_true = |value: &&str| ["1", "t", "true"].contains(&&*value.to_ascii_lowercase());

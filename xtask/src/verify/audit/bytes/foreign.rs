@@ -15,7 +15,8 @@ pub fn gpu_code(subject: &Subject) -> Vec<Finding> {
 
 fn gaps(subject: &Subject, claim: &GpuSupport) -> Vec<Finding> {
     let mut findings = Vec::new();
-    for (path, file) in subject.contents.files().filter(|(_, file)| !file.gpu_code.is_empty()) {
+    let files = subject.contents.files_but_test_data();
+    for (path, file) in files.filter(|(_, file)| !file.gpu_code.is_empty()) {
         // NVIDIA's libraries would give a Python image twenty notes.
         let (own, _) = gpu_code::missing_code(
             path,

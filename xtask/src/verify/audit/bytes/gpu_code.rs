@@ -16,7 +16,7 @@ use crate::support::finding::{Finding, Severity};
 
 pub(super) fn check(subject: &Subject) -> Vec<Finding> {
     let (mut findings, on) = (Vec::new(), subject.target.platform);
-    for (path, file) in subject.contents.files() {
+    for (path, file) in subject.contents.files_but_test_data() {
         let soname = file
             .linkage
             .as_ref()
