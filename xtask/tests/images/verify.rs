@@ -27,7 +27,7 @@ fn the_probe_runs_in_a_layout_and_in_the_engine_and_leaves_nothing_behind() {
     let workspace = Workspace::empty();
     // A layer of this size is read as the engine streams it.
     let noise: Vec<u8> = std::iter::repeat_with(|| fastrand::u8(..)).take(6 << 20).collect();
-    with_glibc().file("/noise", noise).env("CUDA_VISIBLE_DEVICES=").write(&workspace, "layout");
+    with_glibc().file("/noise", noise).env("CUDA_VISIBLE_DEVICES=99").write(&workspace, "layout");
     let from_layout = workspace.run(&["verify", "layout=60,90", "--json"]).succeeds().json();
     let image = &from_layout["images"][0];
     assert_eq!((&image["evidence"], &image["program"]), (&"simulated".into(), &"inspected".into()));
