@@ -52,6 +52,11 @@ pub struct FileFacts {
 }
 
 impl FileFacts {
+    /// The sonames that the loader must find for it.
+    pub fn links(&self) -> impl Iterator<Item = &str> {
+        self.linkage.iter().flat_map(|linkage| &linkage.needed).map(String::as_str)
+    }
+
     /// The oldest driver for the file's code for `gpu`, and for the CUDA libraries that it links.
     pub fn min_driver(&self, gpu: Capability) -> Option<Branch> {
         let tally = self.gpu_code.tally(gpu);
@@ -76,8 +81,7 @@ impl Contents {
 
     /// Whether any of its files links a library whose soname is `wanted`.
     pub fn links(&self, wanted: impl Fn(&str) -> bool) -> bool {
-        let linkages = self.files().flat_map(|(_, file)| &file.linkage);
-        linkages.flat_map(|linkage| &linkage.needed).any(|soname| wanted(soname))
+        self.files().flat_map(|(_, file)| file.links()).any(wanted)
     }
 
     /// Whether any folder has a shared library whose name matches the glob.

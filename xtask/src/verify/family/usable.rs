@@ -42,7 +42,7 @@ impl Member {
             .filter(|path| !stored.has(outermost(path)))
             .partition(|path| is_nvidias(path));
         let calls_them =
-            files.iter().any(|(path, file)| !is_nvidias(path) && links(file).any(is_nvidias));
+            files.iter().any(|(path, file)| !is_nvidias(path) && file.links().any(is_nvidias));
         let example = file_name(nvidias.first().filter(|_| own.is_empty() && !calls_them)?);
         let message = format!(
             "its only GPU code is in NVIDIA's own files, such as {example}, and nothing links those"
@@ -58,7 +58,7 @@ impl Member {
             let is_missing = |soname: &&str| {
                 is_cuda(soname) && !is_driver_library(soname) && !present.contains(soname)
             };
-            let missing = Vec::from_iter(links(file).filter(is_missing)).join(", ");
+            let missing = Vec::from_iter(file.links().filter(is_missing)).join(", ");
             if !missing.is_empty() {
                 let message = format!("{path} cannot load, because the image has no {missing}");
                 let finding = self.against_claim(message).about(path);
@@ -71,8 +71,4 @@ impl Member {
         }
         findings
     }
-}
-
-fn links(file: &FileFacts) -> impl Iterator<Item = &str> {
-    file.linkage.iter().flat_map(|linkage| &linkage.needed).map(String::as_str)
 }

@@ -100,6 +100,7 @@ fn gaps(lock: &OtherLock, pins: &[Pin]) -> Vec<Finding> {
 
 fn cuda_in_cpu(pin: &Pin) -> Option<Finding> {
     let name = &pin.name;
+    // An extra is judged as the end of a wheel's name, as in `onnxruntime-gpu`.
     if let Some(extra) = pin.extras.iter().find(|it| is_cuda_wheel(&format!("with-{it}"), "")) {
         let message = format!("a CPU variant asks for CUDA with {name}[{extra}] {pin}");
         return Some(Finding::error(message, "leave that extra out"));
