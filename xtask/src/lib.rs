@@ -19,7 +19,7 @@ pub mod config;
 mod workspace;
 
 #[doc(hidden)]
-pub mod lock;
+pub mod locks;
 mod toolchain;
 
 mod engine;
@@ -31,7 +31,8 @@ mod image;
 
 mod build;
 
-mod verify;
+mod audit;
+mod trial;
 
 mod commands;
 mod release;
@@ -45,6 +46,7 @@ pub use {image::conventions, image::record, support::yaml};
 #[doc(hidden)]
 pub mod internals {
     pub use crate::build::{Environment, Plan, crate_licences, gencode_arguments};
+    pub use crate::commands::simulator_for;
     pub use crate::commands::{command_line, exit_code, print};
     pub use crate::image::elf::Linkage;
     pub use crate::platform::System;
@@ -52,7 +54,6 @@ pub mod internals {
     pub use crate::support::size::ByteSize;
     pub use crate::support::{cache, files, interrupt, progress};
     pub use crate::toolchain::{Prefix, Solver, Toolchain};
-    pub use crate::verify::kit::write_release as write_release_kit;
-    pub use crate::verify::simulator_for;
+    pub use crate::trial::kit::write_release as write_release_kit;
     pub use crate::workspace::{Project, cargo, copy_sources};
 }

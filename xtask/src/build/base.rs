@@ -9,7 +9,7 @@ use flate2::read::GzEncoder;
 
 use crate::config::{Base, Variant};
 use crate::engine::{Dockerfile, EngineChoice};
-use crate::lock::{Lock, LockedBase};
+use crate::locks::{Lock, LockedBase};
 use crate::oci::spec::{self, Manifest};
 use crate::oci::{Digest, Image, Layout};
 use crate::platform::System;

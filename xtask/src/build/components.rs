@@ -10,7 +10,7 @@ use super::libraries::files_of;
 use super::rust::Compiled;
 use crate::image::components::{Component, Components, Ecosystem};
 use crate::image::conventions::{COMPONENTS_FILE, LICENCE_FOLDER};
-use crate::lock::Lock;
+use crate::locks::Lock;
 use crate::oci::{Node, Tree};
 use crate::support::files;
 use crate::support::hint::hinted;
@@ -78,7 +78,7 @@ pub(super) fn describe(
     Ok(tree)
 }
 
-fn conda_component(package: &crate::lock::Package) -> Component {
+fn conda_component(package: &crate::locks::Package) -> Component {
     let (name, version) = (package.name.clone(), package.version.clone());
     let qualifiers =
         format!("build={}&channel={}&subdir={}", package.build(), package.channel, package.subdir);

@@ -3,7 +3,7 @@
 use anyhow::Result;
 
 use crate::config::Variant;
-use crate::lock::Lock;
+use crate::locks::Lock;
 use crate::platform::System;
 use crate::toolchain::Toolchain;
 use crate::workspace::Project;

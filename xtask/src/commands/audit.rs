@@ -1,9 +1,9 @@
 use anyhow::Result;
 
+use super::checks::{self, Reuse};
 use super::{Report, open_built};
 use crate::image::contents::Reader;
 use crate::report::summary::Summary;
-use crate::verify::{self, Reuse};
 use crate::workspace::Project;
 
 #[derive(clap::Args)]
@@ -19,7 +19,7 @@ pub(super) struct Args {
 pub(super) fn run(project: &Project, args: &Args, report: &mut Report) -> Result<()> {
     let _exclusive = project.paths.exclusive()?;
     let mut images = open_built(project, &args.variants, args.only)?;
-    report.warnings = verify::audit_all(project, &mut images, &Reader::default(), Reuse::Never)?;
+    report.warnings = checks::audit_all(project, &mut images, &Reader::default(), Reuse::Never)?;
     report.summary = Some(Summary::new(project, &images)?);
     Ok(())
 }

@@ -4,11 +4,11 @@ use anyhow::{Context, Result};
 
 use super::print;
 use crate::image::record::Built;
-use crate::lock::Lock;
+use crate::locks::Lock;
 use crate::platform::System;
 use crate::support::progress;
 use crate::toolchain::Prefix;
-use crate::verify::smoke::simulator::bundle::{self, FOLDER};
+use crate::trial::simulator::bundle::{self, FOLDER};
 use crate::workspace::Project;
 
 #[derive(clap::Args)]

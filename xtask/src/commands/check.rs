@@ -1,10 +1,10 @@
 use anyhow::Result;
 
 use super::Report;
+use crate::locks;
+use crate::release::dependabot;
 use crate::report::readme;
 use crate::support::{finding, progress};
-use crate::verify::dependabot;
-use crate::verify::locks;
 use crate::workspace::Project;
 
 pub(super) fn run(project: &Project, report: &mut Report) -> Result<()> {

@@ -3,17 +3,18 @@ use std::thread;
 use anyhow::Result;
 
 use super::Report;
+use super::checks::{self, Reuse};
 use crate::build::{Builder, Plan};
 use crate::config::Variant;
 use crate::engine::EngineChoice;
 use crate::image::contents::Reader;
 use crate::image::record::Built;
+use crate::locks;
 use crate::platform::System;
 use crate::report::summary::Summary;
 use crate::support::hint::{Explain, hinted};
 use crate::support::{finding, progress};
-use crate::verify::locks;
-use crate::verify::{self, Reuse, SmokeOptions};
+use crate::trial::SmokeOptions;
 use crate::workspace::Project;
 
 #[derive(clap::Args)]
@@ -69,13 +70,13 @@ fn run_checks(
     reader: &Reader,
     report: &mut Report,
 ) -> Result<()> {
-    report.warnings.extend(verify::audit_all(project, images, reader, Reuse::Allowed)?);
-    report.warnings.extend(verify::installed::on_bases(&project.config, images, reader)?);
+    report.warnings.extend(checks::audit_all(project, images, reader, Reuse::Allowed)?);
+    report.warnings.extend(crate::audit::installed::on_bases(&project.config, images, reader)?);
     let engine = args.engine.find();
     if args.no_smoke {
         progress::line("warning: the smoke test did not run, because of --no-smoke");
         return engine.map_or(Ok(()), |engine| {
-            images.iter().try_for_each(|(_, built)| verify::load(engine, built).map(drop))
+            images.iter().try_for_each(|(_, built)| checks::load(engine, built).map(drop))
         });
     }
     let engine = engine.explain(|| {
@@ -84,7 +85,7 @@ fn run_checks(
             "--no-smoke accepts that",
         )
     })?;
-    report.warnings.extend(verify::smoke_all(
+    report.warnings.extend(checks::smoke_all(
         project,
         images,
         reader,

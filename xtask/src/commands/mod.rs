@@ -4,6 +4,7 @@ mod audit;
 mod bundle;
 mod cache;
 mod check;
+mod checks;
 mod images;
 mod init;
 mod inspect;
@@ -26,6 +27,8 @@ use anyhow::Result;
 use clap::builder::Resettable;
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use serde::Serialize;
+
+pub use checks::simulator_for;
 
 use crate::config::{self, Variant};
 use crate::image::record::Built;

@@ -4,11 +4,11 @@ use super::Report;
 use crate::build::{Builder, Plan};
 use crate::engine::EngineChoice;
 use crate::image::contents::{Contents, FileFacts, Reader};
+use crate::locks;
 use crate::oci::{Entry, Image, Kind};
 use crate::platform::System;
 use crate::support::finding::{self, Finding};
 use crate::support::{cache, progress};
-use crate::verify::locks;
 use crate::workspace::Project;
 use crate::workspace::{Paths, check_self_contained, copy_sources};
 

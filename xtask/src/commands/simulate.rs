@@ -4,13 +4,13 @@ use archfit::cards::{self, LookupError};
 use archfit::driver::Branch;
 use archfit::gpu;
 
+use super::checks::{self, Rig};
 use super::{OnlyPlatform, open_built};
 use crate::engine::EngineChoice;
 use crate::platform::System;
 use crate::support::progress;
-use crate::verify::smoke;
-use crate::verify::smoke::simulator::{self, Host};
-use crate::verify::{self, Rig};
+use crate::trial as smoke;
+use crate::trial::simulator::{self, Host};
 use crate::workspace::Project;
 
 #[derive(clap::Args)]
@@ -43,7 +43,7 @@ pub(super) fn run(project: &Project, args: &Args) -> Result<u8> {
     let (variant, built) =
         open_built(project, std::slice::from_ref(&args.variant), only)?.remove(0);
     let engine = args.engine.find()?;
-    let mut container = smoke::without_gpu(&verify::load(engine, &built)?);
+    let mut container = smoke::without_gpu(&checks::load(engine, &built)?);
     container.arguments.clone_from(&args.arguments);
     let Rig { simulator, emulator } = Rig::new(project, variant)?;
     Host { driver: args.driver, gpus: args.gpus.clone() }.attach(&simulator, &mut container);

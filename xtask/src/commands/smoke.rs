@@ -1,5 +1,6 @@
 use anyhow::{Context, Result};
 
+use super::checks::{self, Reuse};
 use super::{Report, open_built};
 use crate::engine::EngineChoice;
 use crate::image::contents::Reader;
@@ -7,7 +8,7 @@ use crate::release::stale;
 use crate::report::summary::Summary;
 use crate::support::finding::{self, Finding};
 use crate::support::tool;
-use crate::verify::{self, Reuse, SmokeOptions};
+use crate::trial::SmokeOptions;
 use crate::workspace::Project;
 
 #[derive(clap::Args)]
@@ -35,7 +36,7 @@ pub(super) fn run(project: &Project, args: &Args, report: &mut Report) -> Result
     let warnings = stale.into_iter().map(|finding| Finding::warning(finding.message, &hint));
     report.warnings = finding::conclude("the smoke test", warnings.collect())?;
     let (reader, options) = (Reader::remembering()?, &args.options);
-    report.warnings.extend(verify::smoke_all(
+    report.warnings.extend(checks::smoke_all(
         project,
         &mut images,
         &reader,

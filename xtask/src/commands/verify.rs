@@ -5,6 +5,7 @@ use anyhow::{Context, Result, ensure};
 use archfit::gpu::{Branch, Capability};
 
 use super::Report;
+use crate::audit::family::{self, Member, Named};
 use crate::config::Waiver;
 use crate::engine::EngineChoice;
 use crate::image::{Opened, Opener};
@@ -14,8 +15,8 @@ use crate::report::verification::Verification;
 use crate::support::finding::{self, Finding};
 use crate::support::hint::hinted;
 use crate::support::{cache, progress};
-use crate::verify::SmokeOptions;
-use crate::verify::family::{self, Launcher, Member, Named};
+use crate::trial::SmokeOptions;
+use crate::trial::launch::Launcher;
 
 #[derive(clap::Args)]
 pub(super) struct Args {

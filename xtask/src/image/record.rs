@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::platforms;
 use super::program::Program;
 use crate::config::{self, Role, Variant};
-use crate::lock::Lock;
+use crate::locks::Lock;
 use crate::oci::{Digest, Image, Layout};
 use crate::platform::System;
 use crate::support::finding::Finding;

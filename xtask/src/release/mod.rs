@@ -5,6 +5,7 @@ mod attestation;
 pub mod breaking;
 mod candidate;
 mod compiler;
+pub mod dependabot;
 mod moving;
 mod outline;
 mod plan;

@@ -9,12 +9,13 @@ use archfit::inspect::{Skipped, Verdict};
 use archfit::text::printable;
 use serde::Serialize;
 
+use crate::audit::family::{Claim, Member};
+use crate::audit::installed::Comparison;
 use crate::image::program::Reach;
 use crate::image::record::Evidence;
 use crate::oci::Digest;
 use crate::report::gpu_table;
-use crate::verify::family::{Claim, Launch, Member};
-use crate::verify::installed::Comparison;
+use crate::trial::launch::Launch;
 
 /// More names than this are left to the JSON.
 const MOST_NAMES: usize = 40;

@@ -21,7 +21,7 @@ use rattler_solve::{SolverImpl, SolverTask, resolvo};
 use tokio::runtime::Runtime;
 
 use crate::config::Spec;
-use crate::lock::Package;
+use crate::locks::Package;
 use crate::platform::System;
 use crate::support::hint::{Explain, hinted};
 

@@ -17,7 +17,7 @@ use serde::Deserialize;
 use xshell::Shell;
 
 use crate::config::{Role, Variant};
-use crate::lock::{Lock, Package};
+use crate::locks::{Lock, Package};
 use crate::platform::System;
 use crate::support::digest::Digest;
 use crate::support::hint::{Explain, hinted};

@@ -10,7 +10,7 @@ use xshell::{Cmd, Shell};
 
 use super::Prefix;
 use crate::config::{self, Role, Variant};
-use crate::lock::{Lock, LockedTools};
+use crate::locks::{Lock, LockedTools};
 use crate::platform::System;
 use crate::support::digest::Digest;
 use crate::support::hint::hinted;

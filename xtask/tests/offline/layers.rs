@@ -10,8 +10,8 @@ use crate::support::repository_root;
 /// From the bottom up.
 const LIBRARY: &str = "text cpu gpu gpu_code inspect catalog pack options probe decision signals \
                        startup cli sources";
-const TOOL: &str = "support platform config workspace lock toolchain oci registry engine image \
-                    build verify report release commands";
+const TOOL: &str = "support platform config workspace locks toolchain oci registry engine image \
+                    build audit trial report release commands";
 const MOST_LOOSE_FILES: usize = 6;
 
 /// The first name of each path that starts with `prefix`, in groups too.

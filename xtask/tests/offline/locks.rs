@@ -1,6 +1,6 @@
 //! Each test damages a copy of this repository's real locks.
 
-use archfit_xtask::lock::{Lock, Package};
+use archfit_xtask::locks::{Lock, Package};
 
 use crate::support::Workspace;
 

@@ -2,7 +2,7 @@
 
 use archfit::cpu::Platform::{Amd64, Arm64};
 use archfit_xtask::config::{Config, Role, Spec, Variant};
-use archfit_xtask::lock::Lock;
+use archfit_xtask::locks::Lock;
 use serde_json::json;
 
 use crate::support::Workspace;

@@ -3,7 +3,7 @@
 use std::fs;
 use std::process::ExitCode;
 
-use archfit_xtask::lock::Lock;
+use archfit_xtask::locks::Lock;
 use archfit_xtask::oci::Layout;
 use archfit_xtask::record::Record;
 use serde_json::{Value, json};

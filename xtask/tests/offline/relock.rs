@@ -1,6 +1,6 @@
 //! `lock`, against a channel that each test writes into a folder.
 
-use archfit_xtask::lock::Lock;
+use archfit_xtask::locks::Lock;
 use archfit_xtask::oci::Digest;
 use serde_json::json;
 

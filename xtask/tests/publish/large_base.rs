@@ -4,7 +4,7 @@ use std::fs;
 use std::path::PathBuf;
 use std::process::Command;
 
-use archfit_xtask::lock::{Lock, LockedBase};
+use archfit_xtask::locks::{Lock, LockedBase};
 use serde_json::json;
 
 use crate::fixture::{PROVENANCE, Registry, Stage};

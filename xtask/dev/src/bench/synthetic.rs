@@ -7,7 +7,7 @@ use serde_json::{Map, Value, json};
 
 use archfit_xtask::config::{self, Spec};
 use archfit_xtask::internals::{Project, files};
-use archfit_xtask::lock::Lock;
+use archfit_xtask::locks::Lock;
 
 /// `count` copies of the first GPU variant, named from `v0`, with nothing built yet. They share one
 /// run of nvcc, which leaves archfit's own work to be measured.

@@ -5,7 +5,7 @@ use std::path::Path;
 use anyhow::{Result, ensure};
 use archfit_xtask::config::Spec;
 use archfit_xtask::internals::{Prefix, Solver, System, cache, hinted};
-use archfit_xtask::lock::Lock;
+use archfit_xtask::locks::Lock;
 
 const TOOLS_LOCK: &str = "docker/test-tools.lock";
 /// cuda-compat is a real libcuda, and cuda-driver-dev is NVIDIA's stub of it.

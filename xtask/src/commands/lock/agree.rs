@@ -7,11 +7,11 @@ use anyhow::Result;
 
 use super::solve::{Request, Solved};
 use crate::config::{Config, Spec, Variant};
-use crate::lock::Lock;
+use crate::locks::Lock;
+use crate::locks::platforms::{Difference, differences};
 use crate::platform::System;
 use crate::support::cache;
 use crate::toolchain::{Solver, older};
-use crate::verify::locks::platforms::{Difference, differences};
 
 /// Where no versions agree, it gives the locks that do not, for their check to name the packages.
 pub(super) fn solve<'a>(

@@ -4,10 +4,10 @@ mod solve;
 use anyhow::{Context, Result};
 
 use super::Report;
-use crate::lock::Lock;
+use crate::locks;
+use crate::locks::Lock;
 use crate::report::readme;
 use crate::support::{finding, progress};
-use crate::verify::locks;
 use crate::workspace::Project;
 
 #[derive(clap::Args)]

@@ -3,7 +3,7 @@
 use anyhow::{Context, Result};
 
 use crate::config::{self, Config, Role, Spec, Tools, Variant};
-use crate::lock::{Lock, LockedBase, LockedTools, Package};
+use crate::locks::{Lock, LockedBase, LockedTools, Package};
 use crate::platform::System;
 use crate::registry;
 use crate::support::finding::Finding;

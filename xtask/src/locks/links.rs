@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use crate::config::{CudaLibrary, Variant};
-use crate::lock::Lock;
+use crate::locks::Lock;
 use crate::support::finding::Finding;
 use crate::workspace::Project;
 use crate::workspace::graph::{Graph, Linking};

@@ -8,7 +8,7 @@ use flate2::Compression;
 use flate2::write::GzEncoder;
 use walkdir::WalkDir;
 
-use super::smoke::simulator;
+use super::simulator;
 use crate::build::{self, Environment, Plan};
 use crate::config::{self, Config};
 use crate::oci::Digest;

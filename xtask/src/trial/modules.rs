@@ -8,12 +8,12 @@ use archfit::pack::{DEFAULT_FOLDER, PROBE_FILE};
 use serde::Deserialize;
 
 use super::{Outcome, Subject};
+use crate::audit;
 use crate::image::contents::Contents;
 use crate::image::own_code::{Listing, OwnFile};
 use crate::image::program::Reach;
 use crate::oci::Image;
 use crate::support::finding::Finding;
-use crate::verify::audit;
 
 /// The part of `archfit smoke --json` that is about modules.
 #[derive(Deserialize)]

@@ -6,7 +6,7 @@ use wildmatch::WildMatch;
 
 use super::native::relock;
 use crate::config::{Config, Variant};
-use crate::lock::{Lock, LockedTools, Package};
+use crate::locks::{Lock, LockedTools, Package};
 use crate::platform::System;
 use crate::support::finding::Finding;
 use crate::support::tool;

@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::pin::Pin;
 use crate::image::packages::Manager;
+use crate::locks::may_differ;
 use crate::support::finding::Finding;
-use crate::verify::may_differ;
 
 /// One variant's pins of one package. There are several where the lock forks by Python version.
 type Pins<'a> = Vec<&'a Pin>;

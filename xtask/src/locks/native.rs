@@ -7,7 +7,7 @@ use wildmatch::WildMatch;
 use super::platforms;
 use crate::config::{self, Config, Variant};
 use crate::image::cuda_names;
-use crate::lock::{Lock, Package, spec_texts};
+use crate::locks::{Lock, Package, spec_texts};
 use crate::platform::System;
 use crate::support::finding::Finding;
 use crate::support::tool;

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Closure, Lock, Package, closure, spec_texts};
+use super::conda::{Closure, Lock, Package, closure, spec_texts};
 use crate::config::{Role, Spec, Tools};
 use crate::platform::System;
 

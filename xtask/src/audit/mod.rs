@@ -1,6 +1,8 @@
 //! Holds an image's bytes against its config. It knows nothing of how the image was built.
 
 pub mod bytes;
+pub mod family;
+pub mod installed;
 mod layout;
 #[cfg(test)]
 mod tests;

@@ -2,18 +2,16 @@
 
 mod claim;
 mod coverage;
-mod launch;
 mod member;
 mod rules;
 mod runtime;
 mod usable;
 mod user;
 
+use crate::audit::installed::{self, Comparison, MayDiffer};
 use crate::support::finding::Finding;
-use crate::verify::installed::{self, Comparison, MayDiffer};
 
 pub use claim::{Claim, Named, parse_waiver};
-pub use launch::{Launch, Launcher};
 pub use member::Member;
 
 /// What holds between the images: one version of each package, and one UID.

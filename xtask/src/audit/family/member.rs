@@ -6,7 +6,6 @@ use archfit::gpu::{Branch, Capability, claims};
 
 use super::claim::{Claim, Named};
 use super::coverage::{Coverage, outermost};
-use super::launch::Launch;
 use super::user::User;
 use crate::config::Waiver;
 use crate::image;
@@ -14,6 +13,7 @@ use crate::image::caches::Stored;
 use crate::image::contents::Contents;
 use crate::image::packages::Installed;
 use crate::oci::{Digest, Image};
+use crate::trial::launch::Launch;
 
 pub struct Member {
     pub name: String,

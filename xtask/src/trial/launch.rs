@@ -7,7 +7,8 @@ use anyhow::{Result, bail, ensure};
 use archfit::gpu::{Branch, Capability, Fit};
 use archfit::{Decision, State};
 
-use super::member::Member;
+use super::{self as smoke, SmokeOptions, kit};
+use crate::audit::family::Member;
 use crate::engine::{Container, Engine, EngineChoice};
 use crate::image::record::Evidence;
 use crate::oci::Image;
@@ -16,8 +17,7 @@ use crate::support::finding::Finding;
 use crate::support::hint::{Explain, hinted, message_of};
 use crate::support::progress;
 use crate::toolchain::Kit;
-use crate::verify::smoke::simulator::Host;
-use crate::verify::{SmokeOptions, kit, smoke};
+use crate::trial::simulator::Host;
 
 const MOUNT: &str = "/run/archfit";
 const OWNER: &str = "verify";

@@ -1,7 +1,5 @@
 //! A variant's lock: every native package by channel, file name and SHA-256, and never by URL.
 
-mod tools;
-
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
@@ -14,7 +12,7 @@ use crate::support::digest::Digest;
 use crate::support::hint::{Explain, hinted};
 use crate::support::{files, tool};
 
-pub use tools::LockedTools;
+use super::LockedTools;
 
 const SCHEMA: u32 = 1;
 
@@ -143,7 +141,7 @@ impl Lock {
     }
 }
 
-fn closure<'a>(packages: &'a [Package], specs: &'a [Spec]) -> Closure<'a> {
+pub(super) fn closure<'a>(packages: &'a [Package], specs: &'a [Spec]) -> Closure<'a> {
     let mut closure = Closure { packages: Vec::new(), missing: BTreeMap::new() };
     let mut seen = BTreeSet::new();
     let mut pending: Vec<(&str, Option<&str>)> =

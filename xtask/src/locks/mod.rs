@@ -1,17 +1,23 @@
-//! Checks, offline, everything that pins a build.
+//! Everything that pins a build: reading and writing the locks, and checking them offline.
 
+mod conda;
 mod crates;
 pub mod links;
+pub mod may_differ;
 mod narrowing;
 mod native;
 pub mod platforms;
 mod python;
+mod tools;
 
 use std::collections::BTreeSet;
 
 use crate::config;
 use crate::support::finding::Finding;
 use crate::workspace::Project;
+
+pub use conda::{Closure, Lock, LockedBase, Package, spec_texts};
+pub use tools::LockedTools;
 
 /// All findings about the native and Python locks, Cargo.lock and the files that the config names.
 pub fn check(project: &Project) -> Vec<Finding> {

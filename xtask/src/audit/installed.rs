@@ -6,11 +6,11 @@ use anyhow::Result;
 use archfit::text::printable;
 use serde::Serialize;
 
-use super::may_differ;
 use crate::config::{Config, Variant};
 use crate::image::contents::Reader;
 use crate::image::packages::{Installation, Installed, Manager};
 use crate::image::record::Built;
+use crate::locks::may_differ;
 use crate::support::finding::{self, Finding, Severity};
 
 #[derive(Debug, Default, Serialize)]

@@ -3,6 +3,8 @@
 mod builds;
 mod command;
 pub mod emulator;
+pub mod kit;
+pub mod launch;
 mod modules;
 mod scenarios;
 pub mod simulator;
@@ -290,4 +292,34 @@ fn summary(output: &Output) -> String {
     let lines: Vec<&str> = output.stdout.lines().chain(output.stderr.lines()).collect();
     let code = output.code.map_or("killed".to_owned(), |code| format!("exit {code}"));
     format!("{code}: {}", lines[lines.len().saturating_sub(10)..].join("\n"))
+}
+
+#[derive(Clone, Debug, clap::Args)]
+pub struct SmokeOptions {
+    /// Fail unless each GPU variant's kernel runs on a real GPU
+    #[arg(long)]
+    pub require_gpu: bool,
+
+    /// Stop a container that has not finished after this long
+    #[arg(long, env = "ARCHFIT_SMOKE_TIMEOUT", value_name = "SECONDS", default_value_t = 120)]
+    pub smoke_timeout: u64,
+}
+
+impl SmokeOptions {
+    pub fn tries_gpu(&self) -> bool {
+        self.require_gpu || may_have_gpu()
+    }
+
+    /// An emulated CPU has no use for this machine's GPU.
+    pub fn tries_gpu_if(&self, is_emulated: bool) -> bool {
+        if is_emulated { self.require_gpu } else { self.tries_gpu() }
+    }
+
+    pub fn would_give(&self, evidence: &Evidence, is_emulated: bool) -> bool {
+        match evidence {
+            Evidence::Launched { .. } => self.tries_gpu_if(is_emulated),
+            Evidence::Simulated => !self.tries_gpu_if(is_emulated),
+            Evidence::Host | Evidence::Inspected => true,
+        }
+    }
 }

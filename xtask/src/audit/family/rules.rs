@@ -11,6 +11,8 @@ use super::coverage::outermost;
 use super::member::Member;
 use super::runtime;
 use super::usable::CHECK_THE_BUILD;
+use crate::audit::apply_waivers;
+use crate::audit::bytes::{Subject, foreign};
 use crate::config::Waiver;
 use crate::image::contents::Contents;
 use crate::image::cuda_names::is_cuda_wheel;
@@ -18,8 +20,6 @@ use crate::image::packages::Manager;
 use crate::oci::{Image, file_name};
 use crate::platform::System;
 use crate::support::finding::Finding;
-use crate::verify::audit::apply_waivers;
-use crate::verify::audit::bytes::{Subject, foreign};
 
 /// A claim names no toolkit, and no rule for foreign images reads one.
 const ANY_TOOLKIT: CudaVersion = CudaVersion { major: 0, minor: 0 };

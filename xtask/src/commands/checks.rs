@@ -9,6 +9,7 @@ use anyhow::{Result, anyhow};
 use rayon::ThreadPoolBuilder;
 use rayon::prelude::*;
 
+use crate::audit;
 use crate::config::Tags;
 use crate::config::Variant;
 use crate::engine::Engine;
@@ -17,15 +18,14 @@ use crate::image::conventions;
 use crate::image::platforms;
 use crate::image::program::Program;
 use crate::image::record::{Built, Evidence, Pass};
-use crate::lock::Lock;
+use crate::locks::Lock;
 use crate::oci::Digest;
 use crate::platform::System;
 use crate::support::finding::{self, Finding};
 use crate::support::{progress, tool};
 use crate::toolchain::Prefix;
-use crate::verify::audit;
-use crate::verify::smoke::emulator::Emulator;
-use crate::verify::smoke::{self, Outcome, Smoke, simulator};
+use crate::trial::emulator::Emulator;
+use crate::trial::{Outcome, Smoke, SmokeOptions, simulator};
 use crate::workspace::Project;
 
 const MOST_CONTAINERS: usize = 16;
@@ -35,36 +35,6 @@ const MOST_CONTAINERS: usize = 16;
 pub enum Reuse {
     Allowed,
     Never,
-}
-
-#[derive(Clone, Debug, clap::Args)]
-pub struct SmokeOptions {
-    /// Fail unless each GPU variant's kernel runs on a real GPU
-    #[arg(long)]
-    pub require_gpu: bool,
-
-    /// Stop a container that has not finished after this long
-    #[arg(long, env = "ARCHFIT_SMOKE_TIMEOUT", value_name = "SECONDS", default_value_t = 120)]
-    pub smoke_timeout: u64,
-}
-
-impl SmokeOptions {
-    pub fn tries_gpu(&self) -> bool {
-        self.require_gpu || smoke::may_have_gpu()
-    }
-
-    /// An emulated CPU has no use for this machine's GPU.
-    fn tries_gpu_if(&self, is_emulated: bool) -> bool {
-        if is_emulated { self.require_gpu } else { self.tries_gpu() }
-    }
-
-    fn would_give(&self, evidence: &Evidence, is_emulated: bool) -> bool {
-        match evidence {
-            Evidence::Launched { .. } => self.tries_gpu_if(is_emulated),
-            Evidence::Simulated => !self.tries_gpu_if(is_emulated),
-            Evidence::Host | Evidence::Inspected => true,
-        }
-    }
 }
 
 pub fn audit_all(

@@ -10,7 +10,7 @@ use xshell::Shell;
 use crate::config::{Role, Variant};
 use crate::engine::Container;
 use crate::image::elf::Linkage;
-use crate::lock::Lock;
+use crate::locks::Lock;
 use crate::oci::{Digest, Image};
 use crate::platform::System;
 use crate::support::{cache, files};
