@@ -36,21 +36,6 @@ pub mod pack;
 pub mod signals;
 pub mod text;
 
-/// Capabilities and targets. [`gpu`] has the same items.
-pub mod arch {
-    pub use crate::gpu::{ArchList, Capability, Fit, ParseArchError, Suffix, Target};
-}
-
-/// Generations and card names. [`gpu`] has the same items.
-pub mod cards {
-    pub use crate::gpu::{GENERATIONS, Generation, LookupError, lookup};
-}
-
-/// Driver branches and CUDA versions. [`gpu`] has the same items.
-pub mod driver {
-    pub use crate::gpu::{Branch, CudaVersion, ParseVersionError, PtxIsa};
-}
-
 mod options;
 mod probe;
 mod startup;

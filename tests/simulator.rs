@@ -9,7 +9,7 @@ use std::ffi::c_void;
 use std::path::PathBuf;
 use std::ptr::null_mut;
 
-use archfit::arch::Suffix;
+use archfit::gpu::Suffix;
 use support::{Cell, compat_cells, sample_fatbin};
 
 /// A real fatbin with one compressed entry, relabelled for the cell's target.

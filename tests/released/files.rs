@@ -3,6 +3,7 @@
 use std::fs;
 
 use archfit::Decision;
+use archfit::catalog::Catalog;
 use archfit::pack::{Pack, PackError};
 use serde_json::Value;
 
@@ -45,6 +46,8 @@ fn the_packs_open_whole() {
         let opened = pack.catalog().kernels.keys().filter(|file| pack.kernel(file).is_ok());
         assert_eq!(opened.count(), kernels);
     }
+    // Images that are already published refuse a catalog with a higher number.
+    assert_eq!(Catalog::SCHEMA, 1);
 }
 
 #[test]
@@ -66,31 +69,39 @@ fn a_pack_is_taken_by_its_interface_whatever_version_made_it() {
 
 #[test]
 fn the_library_reads_the_released_binarys_answer() {
-    let answer = released("json/doctor.json");
-    let decision: Decision = serde_json::from_value(answer.clone()).unwrap();
-    assert_keeps(&serde_json::to_value(decision).unwrap(), &answer, "decision");
+    for answer in ["json/doctor.json", "json/later/doctor.json"].map(released) {
+        let decision: Decision = serde_json::from_value(answer.clone()).unwrap();
+        assert_keeps(&serde_json::to_value(decision).unwrap(), &answer, "decision");
+    }
 }
 
 #[test]
 fn doctor_and_smoke_keep_their_fields() {
-    let answer = released("json/doctor.json");
+    let answer = released("json/later/doctor.json");
     let (doctor, smoke) = (printed("doctor --json"), printed("smoke --pack packs/cpu --json"));
     for field in answer.as_object().unwrap().keys() {
         assert!(doctor.get(field).is_some() && smoke.get(field).is_some(), "{field}");
     }
     assert_eq!(smoke["passed"], true);
+}
 
-    let here = printed("doctor --pack packs/cuda --json");
-    // The sample is from a machine with no driver.
-    if cfg!(feature = "cuda") && here["driver"].is_null() {
-        assert_keeps(&here, &answer, "doctor");
-    }
+#[cfg(feature = "cuda")]
+#[test]
+#[ignore = "needs a machine with no NVIDIA driver"]
+fn with_no_driver_doctor_gives_the_released_answer() {
+    let doctor = printed("doctor --pack packs/cuda --json");
+    assert_keeps(&doctor, &released("json/later/doctor.json"), "doctor");
 }
 
 #[test]
-fn pick_and_inspect_give_the_released_answers() {
+fn pick_inspect_and_affinity_give_the_released_answers() {
     let pick = printed("pick --catalog packs/cuda/catalog.json --gpu 6.1 --driver 550 --json");
     assert_keeps(&pick, &released("json/pick.json"), "pick");
     let inspect = printed("inspect packs/cuda/probe.fatbin --gpu 8.6 --json");
     assert_keeps(&inspect, &released("json/inspect.json"), "inspect");
+    let mut later = fs::read_to_string(data().join("json/later/inspect.json")).unwrap();
+    later = later.replace("probe.fatbin", "packs/cuda/probe.fatbin");
+    assert_keeps(&inspect, &serde_json::from_str(&later).unwrap(), "inspect");
+    let affinity = printed("affinity cuda-legacy --catalog packs/cuda/catalog.json --json");
+    assert_keeps(&affinity, &released("json/later/affinity.json"), "affinity");
 }

@@ -1,10 +1,10 @@
-//! What release 0.1.0 promised: its library, its flags and exit codes, and its files.
+//! What the manual promises: the library, the flags and exit codes, and the stored files.
 //!
-//! `data/` holds what that release wrote. Add to these tests, and never edit one to make it pass.
+//! `data/` holds what earlier releases wrote. Never edit a sample to make a test pass.
 
-mod api;
 mod command_line;
 mod files;
+mod library;
 
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};

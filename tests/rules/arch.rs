@@ -1,5 +1,4 @@
-use archfit::arch::{Capability, Fit};
-use archfit::driver::{Branch, CudaVersion};
+use archfit::gpu::{Branch, Capability, CudaVersion, Fit};
 
 use crate::support::{archs, compat_cells, sm};
 

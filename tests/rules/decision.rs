@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 
 use archfit::catalog::OtherCode;
 use archfit::decision::{Build, judge};
-use archfit::driver::Branch;
 use archfit::facts::{Cuda, DeniedNode, Facts, Failure};
+use archfit::gpu::Branch;
 use archfit::{Options, State};
 
 use crate::hosts::{decide, facts, host};

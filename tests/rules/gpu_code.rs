@@ -1,8 +1,7 @@
 use std::collections::BTreeMap;
 use std::fs;
 
-use archfit::arch::ArchList;
-use archfit::driver::Branch;
+use archfit::gpu::{ArchList, Branch};
 use archfit::gpu_code::{FatbinError, Form, GpuCode, Support};
 
 use crate::support::{archs, data, sample_fatbin, sm};

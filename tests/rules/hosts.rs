@@ -3,9 +3,9 @@
 use std::collections::BTreeSet;
 use std::sync::LazyLock;
 
-use archfit::arch::Fit;
 use archfit::decision::{Build, judge};
 use archfit::facts::{Cuda, Device, Facts, Failure, Nvml, Probed};
+use archfit::gpu::Fit;
 use archfit::{Decision, Options};
 use serde_json::Value;
 

@@ -1,8 +1,7 @@
-use archfit::arch::Fit;
 use archfit::catalog::GpuSupport;
 use archfit::decision::{Pick, pick, pick_here};
-use archfit::driver::Branch;
 use archfit::facts::{Cuda, Device, Facts, Failure};
+use archfit::gpu::{Branch, Fit};
 
 use crate::hosts::facts;
 use crate::machines::{machine, with_fault};

@@ -1,7 +1,6 @@
 //! What must hold on any machine. Each case is seeded with its number.
 
-use archfit::arch::Fit;
-use archfit::driver::Branch;
+use archfit::gpu::{Branch, Fit};
 use archfit::{Backend, State};
 use fastrand::Rng;
 use serde_json::json;

@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use archfit::arch::{ArchList, Capability, Target};
 use archfit::catalog::{Catalog, GpuSupport, PlatformImage, Variant};
 use archfit::cpu::{CpuLevel, Platform};
+use archfit::gpu::{ArchList, Capability, Target};
 use serde::Deserialize;
 use serde_json::Value;
 

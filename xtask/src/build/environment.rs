@@ -6,7 +6,7 @@ use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use archfit::arch::{ArchList, Suffix, Target};
+use archfit::gpu::{ArchList, Suffix, Target};
 use serde::{Deserialize, Serialize};
 use xshell::Cmd;
 

@@ -1,6 +1,6 @@
 use anyhow::Result;
 use archfit::cpu::Platform;
-use archfit::driver::CudaVersion;
+use archfit::gpu::CudaVersion;
 use serde::Serialize;
 
 use crate::workspace::Project;

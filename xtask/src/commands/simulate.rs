@@ -1,8 +1,5 @@
 use anyhow::Result;
-use archfit::arch::Capability;
-use archfit::cards::{self, LookupError};
-use archfit::driver::Branch;
-use archfit::gpu;
+use archfit::gpu::{self, Branch, Capability, LookupError};
 
 use super::checks::{self, Rig};
 use super::{OnlyPlatform, open_built};
@@ -68,5 +65,5 @@ fn platform(project: &Project, args: &Args) -> Result<System> {
 }
 
 fn parse_gpu(text: &str) -> Result<(String, Capability), LookupError> {
-    Ok((text.to_owned(), cards::lookup(text)?))
+    Ok((text.to_owned(), gpu::lookup(text)?))
 }

@@ -1,7 +1,6 @@
 //! What each CUDA toolkit can compile, so that a wrong arch is caught before any download.
 
-use archfit::arch::{Suffix, Target};
-use archfit::driver::CudaVersion;
+use archfit::gpu::{CudaVersion, Suffix, Target};
 
 const OLD: &[u32] = &[50, 52, 53, 60, 61, 62, 70, 72];
 const COMMON: &[u32] = &[75, 80, 86, 87, 89, 90];

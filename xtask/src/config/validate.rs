@@ -3,9 +3,8 @@
 use std::collections::{BTreeMap, HashMap};
 
 use anyhow::Result;
-use archfit::arch::{ArchList, Target};
 use archfit::catalog::GpuSupport;
-use archfit::driver::CudaVersion;
+use archfit::gpu::{ArchList, CudaVersion, Target};
 use indexmap::IndexMap;
 
 use super::naming::{ArchEntry, Naming};

@@ -4,8 +4,7 @@ use std::fmt;
 use std::str::FromStr;
 use std::time::Duration;
 
-use archfit::arch::Target;
-use archfit::driver::{Branch, CudaVersion};
+use archfit::gpu::{Branch, CudaVersion, Target};
 use serde::de::{self, Deserialize, Deserializer, Visitor};
 
 use super::schema::Base;

@@ -2,11 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use archfit::arch::Capability;
 use archfit::catalog::{Catalog, Variant};
 use archfit::cpu::Platform as Machine;
-use archfit::driver::Branch;
-use archfit::gpu::{FUTURE_GPU, Generation};
+use archfit::gpu::{Branch, Capability, FUTURE_GPU, Generation};
 use indexmap::IndexMap;
 
 use crate::config::Tags;

@@ -13,8 +13,8 @@ use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
-use archfit::arch::Fit;
 use archfit::catalog::{Catalog, GpuSupport};
+use archfit::gpu::Fit;
 use archfit::{Decision, State};
 use rayon::prelude::*;
 

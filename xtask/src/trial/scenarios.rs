@@ -1,11 +1,9 @@
 //! The hosts to run an image on, and what it must do there. All follow from the catalog.
 
 use archfit::State;
-use archfit::arch::{Capability, Fit};
 use archfit::catalog::{Catalog, GpuSupport, Variant};
 use archfit::cpu::Platform;
-use archfit::driver::Branch;
-use archfit::gpu::{Generation, claims_on};
+use archfit::gpu::{Branch, Capability, Fit, Generation, claims_on};
 
 use super::simulator::Host;
 use crate::config::Tags;
@@ -68,7 +66,7 @@ pub(super) fn for_variant(catalog: &Catalog, own: &Variant, on: Platform) -> Vec
 
     // The previous major's driver, which this toolkit's code cannot run on.
     let previous =
-        archfit::driver::CudaVersion { major: support.toolkit.major - 1, minor: 9 }.branch();
+        archfit::gpu::CudaVersion { major: support.toolkit.major - 1, minor: 9 }.branch();
     if let Some(target) = support.archs.sass.first() {
         scenarios.push(Scenario {
             state: State::DriverTooOld,

@@ -1,4 +1,4 @@
-use archfit::driver::Branch;
+use archfit::gpu::Branch;
 use archfit::inspect::Findings;
 
 use super::{Case, Linkage, PROBE, elf, file, gpu_code, library};

@@ -1,4 +1,4 @@
-use archfit::driver::Branch;
+use archfit::gpu::Branch;
 
 use super::{CATALOG, Case, PROBE, data, gpu_code};
 
