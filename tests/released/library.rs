@@ -63,7 +63,8 @@ fn it_can_be_stopped() {
 
 #[test]
 fn it_loads_a_kernel_and_asks_where_it_runs() -> anyhow::Result<()> {
-    let options = Options { pack: data().join("packs/cuda"), ..Options::default() };
+    let mut options = Options::default();
+    options.pack = data().join("packs/cuda");
     let kernel = Pack::open(&options.pack)?.kernel("block_match.fatbin")?;
     assert_eq!(GpuCode::scan(kernel.as_bytes()).archs().fit(gpu::lookup("RTX 3090")?), Fit::Yes);
 
