@@ -49,7 +49,10 @@ pub mod decision;
 pub use probe::facts;
 #[cfg(feature = "sources")]
 #[doc(hidden)]
-pub mod sources;
+pub mod sources {
+    /// The path and the text of each file from which `cargo-archfit` builds the gate.
+    pub const FILES: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/sources.rs"));
+}
 
 pub use decision::{Condition, Decision, Gpu, Refusal, State, Switch};
 pub use options::{Backend, Options, OptionsError, check_variables};

@@ -45,9 +45,6 @@ fn stop_if_due() {
 }
 
 #[cfg(target_os = "linux")]
-pub(crate) use linux::hold;
-
-#[cfg(target_os = "linux")]
 mod linux {
     use std::ffi::c_int;
     use std::{mem, ptr};
@@ -74,24 +71,6 @@ mod linux {
                     libc::sigaction(signal, &raw const action, ptr::null_mut());
                 }
             }
-        }
-        change_mask(libc::SIG_UNBLOCK);
-    }
-
-    /// Keeps the signals waiting, across `exec` too, until `exit_when_stopped` is called.
-    pub(crate) fn hold() {
-        change_mask(libc::SIG_BLOCK);
-    }
-
-    fn change_mask(how: c_int) {
-        // SAFETY: the set is a live local, which is initialised before it is used.
-        unsafe {
-            let mut set: libc::sigset_t = mem::zeroed();
-            libc::sigemptyset(&raw mut set);
-            for signal in STOP_SIGNALS {
-                libc::sigaddset(&raw mut set, signal);
-            }
-            libc::pthread_sigmask(how, &raw const set, ptr::null_mut());
         }
     }
 

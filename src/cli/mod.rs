@@ -11,8 +11,6 @@ mod pick;
 mod shared;
 #[cfg(target_os = "linux")]
 mod smoke;
-#[cfg(target_os = "linux")]
-mod stereo;
 
 use std::ffi::OsString;
 use std::process::ExitCode;
@@ -27,7 +25,9 @@ use shared::{log, print};
 
 pub use pick::Query as PickQuery;
 
-const EXIT_CODES: &str = "\
+const AFTER_HELP: &str = "\
+On Linux, `archfit NAME` runs the program `archfit-NAME`, from this one's folder or from PATH.
+
 Exit codes:
   0  fine, on the GPU or on the CPU
   1  any other failure
@@ -38,7 +38,7 @@ Exit codes:
 
 /// Tells whether this image fits your GPU, and which tag to pull if it does not
 #[derive(Parser)]
-#[command(name = "archfit", version, after_help = EXIT_CODES)]
+#[command(name = "archfit", version, after_help = AFTER_HELP)]
 struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -60,9 +60,6 @@ enum Command {
     Affinity(affinity::Args),
     /// List the GPU code in files or folders, and the GPUs that it runs on
     Inspect(inspect::Args),
-    /// Compute a disparity map from a rectified pair, on the decided backend
-    #[cfg(target_os = "linux")]
-    Stereo(stereo::Args),
     /// Print a completion script for a shell
     Completions { shell: clap_complete::Shell },
     #[cfg(target_os = "linux")]
@@ -72,21 +69,50 @@ enum Command {
 
 pub fn main() -> ExitCode {
     signals::exit_when_stopped();
-    #[cfg(target_os = "linux")]
-    if let [_, command, words @ ..] = &Vec::from_iter(std::env::args_os())[..]
-        && command == crate::pack::LAUNCH_COMMAND
-        && !words.is_empty()
-    {
-        return ExitCode::from(exec::launch(words));
-    }
-    ExitCode::from(run(parse(std::env::args_os().skip(1))).unwrap_or_else(|error| {
+    let arguments = Vec::from_iter(std::env::args_os().skip(1));
+    ExitCode::from(dispatch(&arguments).unwrap_or_else(|error| {
         log(format_args!("error: {error:#}"));
         1
     }))
 }
 
-fn parse(arguments: impl Iterator<Item = OsString>) -> Command {
-    Cli::parse_from(["archfit".into()].into_iter().chain(arguments)).command
+fn dispatch(arguments: &[OsString]) -> Result<u8> {
+    #[cfg(target_os = "linux")]
+    if let [name, rest @ ..] = arguments {
+        if name == crate::pack::LAUNCH_COMMAND && !rest.is_empty() {
+            return Ok(exec::launch(rest));
+        }
+        if let Err(usage) = Cli::try_parse_from(["archfit".as_ref(), name.as_os_str()])
+            && usage.kind() == clap::error::ErrorKind::InvalidSubcommand
+        {
+            return run_external(name, rest, usage);
+        }
+    }
+    run(parse(arguments))
+}
+
+/// Becomes `archfit-NAME`. If there is none, `usage` is the error.
+#[cfg(target_os = "linux")]
+fn run_external(name: &OsString, arguments: &[OsString], mut usage: clap::Error) -> Result<u8> {
+    use std::os::unix::process::CommandExt;
+
+    use clap::error::{ContextKind, ContextValue};
+
+    let file = format!("archfit-{}", name.display());
+    if !file.contains('/')
+        && let Some(program) = crate::startup::linux::find_program(&file)
+    {
+        let error = std::process::Command::new(&program).args(arguments).exec();
+        anyhow::bail!("cannot run {}: {error}", program.display());
+    }
+    let file = crate::text::printable(&file);
+    let tip = format!("there is no program '{file}' beside archfit or on PATH");
+    usage.insert(ContextKind::Suggested, ContextValue::StyledStrs(vec![tip.into()]));
+    usage.exit()
+}
+
+fn parse(arguments: &[OsString]) -> Command {
+    Cli::parse_from([&["archfit".into()], arguments].concat()).command
 }
 
 fn run(command: Command) -> Result<u8> {
@@ -96,14 +122,12 @@ fn run(command: Command) -> Result<u8> {
         Command::Smoke(args) => smoke::run(args),
         #[cfg(target_os = "linux")]
         Command::Exec(args) => match args.doctor_arguments() {
-            Some(arguments) => run(parse(arguments.iter().cloned())),
+            Some(arguments) => run(parse(arguments)),
             None => Ok(exec::run(&args)),
         },
         Command::Pick(args) => pick::run(&args),
         Command::Affinity(args) => affinity::run(&args),
         Command::Inspect(args) => inspect::run(&args),
-        #[cfg(target_os = "linux")]
-        Command::Stereo(args) => stereo::run(&args),
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "archfit", &mut script);

@@ -15,6 +15,7 @@ mod stand_in;
 #[path = "../support/mod.rs"]
 mod support;
 
+use std::fmt;
 use std::process::Command;
 
 use serde_json::Value;
@@ -42,6 +43,13 @@ fn run(command: &mut Command) -> Run {
         code: output.status.code().unwrap_or(-1),
         stdout: text(output.stdout),
         stderr: text(output.stderr),
+    }
+}
+
+/// The whole outcome, for a snapshot.
+impl fmt::Display for Run {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "exit {}\n--- stdout\n{}--- stderr\n{}", self.code, self.stdout, self.stderr)
     }
 }
 

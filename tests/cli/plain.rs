@@ -1,8 +1,11 @@
 //! What needs no driver, no pack and no feature.
 
+use std::fs;
+use std::os::unix::fs::symlink;
 use std::os::unix::process::ExitStatusExt;
 use std::process::Stdio;
 
+use insta::assert_snapshot;
 use serde_json::json;
 
 use crate::support::{catalog, data};
@@ -10,6 +13,12 @@ use crate::{ARCHFIT, Run, isolated, run};
 
 fn archfit(arguments: &[&str]) -> Run {
     run(isolated(ARCHFIT).args(arguments))
+}
+
+/// With a pack, so that the reason is the same whatever the crate's features.
+fn exec_on_cpu(arguments: &[&str]) -> Run {
+    let pack = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/released/data/packs/cpu");
+    run(isolated(ARCHFIT).args(["exec", "--force=cpu", "--pack", pack]).args(arguments))
 }
 
 fn pick(arguments: &[&str]) -> Run {
@@ -71,13 +80,9 @@ fn exec_logs_one_line_and_becomes_the_command() {
 
 #[test]
 fn exec_says_why_it_did_not_start_the_command() {
-    let refused = archfit(&["exec", "--require-gpu", "--", "echo", "started"]);
-    assert_eq!((refused.code, &*refused.stdout, refused.stderr.lines().count()), (5, "", 1));
-    let missing = archfit(&["exec", "--", "no-such-program"]);
-    assert!(
-        missing.code == 127 && missing.stderr.contains("cannot run no-such-program"),
-        "{missing:?}"
-    );
+    let refused = exec_on_cpu(&["--require-gpu", "--", "echo", "started"]);
+    let missing = exec_on_cpu(&["--", "no-such-program"]);
+    assert_snapshot!(format!("{refused}\n{missing}"));
     assert_eq!(archfit(&["exec", "--", "/"]).code, 126);
     assert_eq!(archfit(&["exec"]).code, 2);
 }
@@ -105,14 +110,29 @@ fn pick_prints_the_tag_alone() {
 #[test]
 fn pick_explains_bad_input() {
     let ambiguous = pick(&["--gpu", "RTX 6000"]);
-    assert!(
-        ambiguous.code == 2
-            && ambiguous.stdout.is_empty()
-            && ambiguous.stderr.contains("RTX 6000 Ada"),
-        "{ambiguous:?}"
-    );
     let no_catalog = archfit(&["pick", "--gpu", "8.6"]);
-    assert!(no_catalog.code == 1 && no_catalog.stderr.contains("--catalog"), "{no_catalog:?}");
+    assert_snapshot!(format!("{ambiguous}\n{no_catalog}"));
+}
+
+#[test]
+fn any_other_command_is_a_program_of_that_name() {
+    let folder = tempfile::tempdir().unwrap();
+    for (name, program) in [("sh", "/bin/sh"), ("env", "/usr/bin/env"), ("doctor", "/bin/false")] {
+        symlink(program, folder.path().join(format!("archfit-{name}"))).unwrap();
+    }
+    let search = format!("{}:/usr/bin:/bin", folder.path().display());
+    let archfit = |arguments: &[&str]| run(isolated(ARCHFIT).env("PATH", &search).args(arguments));
+
+    let found = archfit(&["sh", "-c", "echo $0 $@; exit 7", "--", "--help"]);
+    let mistyped = archfit(&["docter", "--json"]);
+    assert_snapshot!(format!("{found}\n{mistyped}"));
+
+    let blocked = ["grep", "SigBlk", "/proc/self/status"];
+    assert_eq!(archfit(&[&["env"], &blocked[..]].concat()).stdout, "SigBlk:\t0000000000000000\n");
+    assert_eq!(archfit(&["doctor"]).code, 0, "a command of archfit's own comes first");
+
+    fs::create_dir(folder.path().join("archfit-x")).unwrap();
+    assert_eq!(archfit(&["x/../archfit-sh", "-c", "true"]).code, 2, "a name is not a path");
 }
 
 #[test]
@@ -130,7 +150,7 @@ fn inspect_lists_the_code_and_judges_a_machine() {
     assert_eq!(inspect(&[file, "--gpu", "8.6", "--driver", "550"]).code, 3);
     assert_eq!(inspect(&[file, "--gpu", "6.1"]).code, 3);
     assert_eq!(inspect(&["missing"]).code, 1);
-    insta::assert_snapshot!(inspect(&[file, "cuda12.9-compress-size.fatbin", "--details"]).stdout);
+    assert_snapshot!(inspect(&[file, "cuda12.9-compress-size.fatbin", "--details"]).stdout);
 }
 
 #[test]

@@ -17,17 +17,21 @@ fn assert_help_names(command: &str, words: &str) {
 
 #[test]
 fn every_command_keeps_its_flags_and_variables() {
-    assert_help_names("", "doctor smoke exec pick inspect stereo completions -V --version");
+    assert_help_names("", "doctor smoke exec pick affinity inspect completions -V --version");
     assert_help_names("doctor", &format!("{OPTIONS} --json"));
     assert_help_names("smoke", &format!("{OPTIONS} --json"));
     assert_help_names("exec", OPTIONS);
     assert_help_names("pick", "--gpu --driver --catalog --pack --timeout --json");
     assert_help_names("pick", "ARCHFIT_GPU ARCHFIT_DRIVER ARCHFIT_CATALOG ARCHFIT_PACK");
     assert_help_names("inspect", "--gpu --driver --json");
-    if cfg!(feature = "opencv") {
-        assert_help_names("stereo", OPTIONS);
-        assert_help_names("stereo", "-o --output --format --preview --max-disparity --block");
-    }
+}
+
+#[cfg(feature = "opencv")]
+#[test]
+fn stereo_keeps_its_flags_and_its_exit_code() {
+    assert_help_names("stereo", OPTIONS);
+    assert_help_names("stereo", "-o --output --format --preview --max-disparity --block");
+    assert_eq!(archfit("stereo missing.png missing.png -o out.png", &[]).status.code(), Some(1));
 }
 
 #[test]
@@ -47,8 +51,8 @@ fn every_exit_code_keeps_its_meaning() {
         ("exec -- false", 1),
         ("inspect missing", 1),
         ("pick --gpu 8.6", 1),
-        ("stereo missing.png missing.png -o out.png", 1),
         ("", 2),
+        ("no-such-command", 2),
         ("doctor --no-such-flag", 2),
         ("doctor --timeout 0", 2),
         ("exec", 2),
