@@ -199,16 +199,6 @@ fn machine_code_runs_only_from_its_own_ptx() {
         "was not run",
         not_run,
     );
-
-    let source =
-        "int archfit_sim_launch(char *name, int *grid, int *block, int shared, int ***arguments) {
-                    (*arguments[0])[5] = block[0]; return 0; }";
-    library(&FOLDER, "libhost.so", source);
-    run(&stereo, &[("ARCHFIT_SIM_KERNELS", "./libhost.so")]).expect(
-        "0 0 32 0",
-        "",
-        r#""source":"host""#,
-    );
 }
 
 #[test]

@@ -8,8 +8,8 @@ use super::memory::MEMORY;
 use super::module::{FUNCTIONS, Function};
 use super::stream;
 use crate::error::{Code, Failure};
-use crate::ffi::{Handle, Library, Status, call};
-use crate::host::{HOST, variable};
+use crate::ffi::{Handle, Status};
+use crate::host::HOST;
 use crate::image::PROBE;
 use crate::interpreter::Launch;
 use crate::report;
@@ -97,9 +97,6 @@ fn run(
     let (gpu, name) = (function.module.gpu, &*function.name);
     check_shape(shape)?;
     check_shared(function, shape, 0)?;
-    if name != PROBE && run_on_host(name, shape, arguments)? {
-        return Ok(Some("host"));
-    }
     let Some(ptx) = function.module.placed()?.filter(|ptx| ptx.module.has_kernel(name)) else {
         return Ok(None);
     };
@@ -149,31 +146,6 @@ fn check_shared(function: &Function, shape: &Shape, static_bytes: usize) -> Resu
             .because(format!("it can have {most} bytes of shared memory, not {wanted}")));
     }
     Ok(())
-}
-
-/// Whether the library in `ARCHFIT_SIM_KERNELS` had the kernel.
-fn run_on_host(name: &str, shape: &Shape, arguments: Arguments) -> Result<bool, Failure> {
-    let Some(path) = variable("ARCHFIT_SIM_KERNELS") else { return Ok(false) };
-    let library = Library::open(&path).map_err(|error| Code::NOT_SUPPORTED.because(error))?;
-    if library.symbol("archfit_sim_launch").is_none() {
-        return Err(Code::NOT_SUPPORTED.because(format!("{path} has no archfit_sim_launch")));
-    }
-    let name = format!("{name}\0");
-    // SAFETY: docs/simulator.md gives the function this signature.
-    let status = unsafe {
-        call!(library, archfit_sim_launch(
-            name.as_ptr() => *const u8,
-            &shape.grid => *const [u32; 3],
-            &shape.block => *const [u32; 3],
-            shape.shared_bytes => u32,
-            arguments.each => u64
-        ))
-    };
-    match status {
-        Ok(()) => Ok(true),
-        Err(Code::NOT_FOUND) => Ok(false),
-        Err(code) => Err(code.because(format!("{path} gave that error"))),
-    }
 }
 
 /// The `result` fault. The probe's first argument is its output.
