@@ -152,11 +152,12 @@ impl Catalog {
             return Err(CatalogError::TooNew(schema));
         }
         let catalog: Self = serde_json::from_slice(json)?;
-        let untagged = catalog.variants.iter().find(|variant| variant.tags.is_empty());
-        let missing = catalog.variant.as_ref().filter(|_| catalog.current().is_none());
-        match untagged.map(|variant| &variant.name).or(missing) {
-            Some(name) => Err(CatalogError::Incomplete(name.clone())),
-            None => Ok(catalog),
+        if let Some(untagged) = catalog.variants.iter().find(|variant| variant.tags.is_empty()) {
+            return Err(CatalogError::Incomplete(untagged.name.clone()));
+        }
+        match &catalog.variant {
+            Some(own) if catalog.current().is_none() => Err(CatalogError::Incomplete(own.clone())),
+            _ => Ok(catalog),
         }
     }
 
@@ -234,7 +235,7 @@ impl Variant {
         };
         Some(Self {
             gpu: own_gpu.or_else(|| self.gpu.clone()),
-            cpu_level: self.cpu_level.filter(|_| platform == Platform::Amd64),
+            cpu_level: if platform == Platform::Amd64 { self.cpu_level } else { None },
             ..self.clone()
         })
     }

@@ -35,7 +35,9 @@ pub fn pick_here(catalog: &Catalog, facts: &Facts, driver: Option<Branch>) -> Op
         _ => visible_gpus(facts),
     };
     let mut pick = pick(catalog, &devices, driver.or(facts.branch()))?;
-    if let Some(why) = why_no_gpu_is_seen(facts).filter(|_| devices.is_empty()) {
+    if devices.is_empty()
+        && let Some(why) = why_no_gpu_is_seen(facts)
+    {
         (pick.reason, pick.warn) = (why, true);
     }
     Some(pick)
@@ -112,7 +114,9 @@ pub fn pick(catalog: &Catalog, devices: &[Device], driver: Option<Branch>) -> Op
     if floor.is_some() && !names(false).is_empty() {
         reason += &format!("; no variant fits every GPU, and this one leaves out {}", names(false));
     }
-    if let Some(variant) = may_fit(catalog, &cards).filter(|_| floor.is_none()) {
+    if floor.is_none()
+        && let Some(variant) = may_fit(catalog, &cards)
+    {
         reason += &format!(" for certain; {} may, which only its `doctor` can tell", variant.tag());
     }
     let (min_driver, warn) = (advice.min_driver, advice.min_driver.is_some() || !drops.is_empty());

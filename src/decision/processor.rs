@@ -110,7 +110,9 @@ pub fn choose(
             gpus: devices.iter().map(|device| Gpu::new(device, Fit::No)).collect(),
         }));
     };
-    if let Some(why) = left_out.filter(|_| pick.gpus.iter().any(|gpu| gpu.fits != Fit::Yes)) {
+    if let Some(why) = left_out
+        && pick.gpus.iter().any(|gpu| gpu.fits != Fit::Yes)
+    {
         pick.reason += &format!("; {why}");
     }
     let chosen = usable.variants.iter().find(|variant| variant.name == pick.switch_to.variant);

@@ -10,12 +10,19 @@ impl Decision {
     /// The backend, the reason and, with a warning or a better tag, the fix.
     pub fn log_line(&self) -> String {
         let level = if self.warn { "warning: " } else { "" };
-        let fix = self.fix.iter().filter(|_| self.warn || self.switch_to.is_some());
-        let fix = fix.map(|fix| format!("; fix: {fix}"));
-        let notes = self.notes.iter().map(|note| format!("; note: {note}"));
-        let build = self.build.map(|arch| format!("; build sm_{arch}"));
-        let details: String = build.into_iter().chain(fix).chain(notes).collect();
-        printable(&format!("archfit: {level}backend {}: {}{details}", self.backend, self.reason))
+        let mut line = format!("archfit: {level}backend {}: {}", self.backend, self.reason);
+        if let Some(arch) = self.build {
+            line += &format!("; build sm_{arch}");
+        }
+        if let Some(fix) = &self.fix
+            && (self.warn || self.switch_to.is_some())
+        {
+            line += &format!("; fix: {fix}");
+        }
+        for note in &self.notes {
+            line += &format!("; note: {note}");
+        }
+        printable(&line)
     }
 
     /// The line to log instead of starting, when a GPU is required and none can be used.

@@ -116,7 +116,7 @@ impl Branch {
             return GENERATIONS.iter().filter_map(|known| Self::first_for(known.capability)).max();
         }
         // A Jetson's driver comes with its system, and is numbered apart.
-        CudaVersion::first_for(gpu).filter(|_| !gpu.is_embedded()).map(CudaVersion::branch)
+        if gpu.is_embedded() { None } else { CudaVersion::first_for(gpu).map(CudaVersion::branch) }
     }
 
     /// The branch of a version's first number. On Windows and WSL2 that number runs past it.

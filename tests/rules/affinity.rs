@@ -38,8 +38,10 @@ fn labels(cpu: Cpu, gpu: Capability, driver_label: &str, driver: u32) -> Labels 
         ("nvidia.com/gpu.compute.minor".to_owned(), gpu.minor().to_string()),
         (format!("nvidia.com/cuda.{driver_label}.major"), driver.to_string()),
     ]);
-    for feature in ["AVX2", "FMA3"].iter().filter(|_| cpu.level >= Some(CpuLevel::V3)) {
-        labels.insert(format!("feature.node.kubernetes.io/cpu-cpuid.{feature}"), "true".to_owned());
+    if cpu.level >= Some(CpuLevel::V3) {
+        for feature in ["AVX2", "FMA3"] {
+            labels.insert(format!("feature.node.kubernetes.io/cpu-cpuid.{feature}"), "true".into());
+        }
     }
     labels
 }

@@ -38,10 +38,9 @@ pub fn facts(host: &Host) -> Facts {
         let gpus = (0..host.gpus.len()).rev().map(|number| device(number, "nvml-memory")).collect();
         facts.nvml = Some(Nvml { driver: host.driver.clone(), gpus });
     }
-    let Some(support) =
-        catalog(&host.image).current().unwrap().gpu.clone().filter(|_| host.has("cuda"))
-    else {
-        return facts;
+    let support = match catalog(&host.image).current().unwrap().gpu.clone() {
+        Some(support) if host.has("cuda") => support,
+        _ => return facts,
     };
 
     let probe = |number: usize| {

@@ -156,8 +156,10 @@ fn unknown(typed: &[String], text: &str) -> LookupError {
     }
     let typed: Vec<&String> =
         typed.iter().filter(|word| !["nvidia", "geforce"].contains(&word.as_str())).collect();
+    if typed.is_empty() {
+        return LookupError::Unknown(text.to_owned());
+    }
     let is_part_of = |model: &&Model| typed.iter().all(|word| model.words.contains(word));
-    let longer: Vec<&Model> =
-        MODELS.iter().filter(is_part_of).filter(|_| !typed.is_empty()).collect();
+    let longer: Vec<&Model> = MODELS.iter().filter(is_part_of).collect();
     only_capability(&longer, text).err().unwrap_or(LookupError::Unknown(text.to_owned()))
 }

@@ -45,7 +45,10 @@ fn split_joined(mut word: &str, words: &mut Vec<String>) {
     for start in BRANDS.iter().chain(&["pro", "titan"]) {
         // GT200 is a chip.
         let is_chip = *start == "gt" && word.starts_with("gt2");
-        if let Some(rest) = word.strip_prefix(start).filter(|_| !is_chip && word != "processor") {
+        if !is_chip
+            && word != "processor"
+            && let Some(rest) = word.strip_prefix(start)
+        {
             words.push((*start).to_owned());
             word = rest;
         }

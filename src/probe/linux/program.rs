@@ -83,12 +83,12 @@ fn list(loader: &Path, program: &Path, library_path: Option<&OsStr>) -> io::Resu
     let (libraries, errors) =
         (String::from_utf8_lossy(&output.stdout), String::from_utf8_lossy(&output.stderr));
     let first_error = errors.lines().find(|line| !line.ends_with("ignored."));
-    Ok(match first_error.filter(|_| !output.status.success()) {
-        Some(line) => {
+    Ok(match first_error {
+        Some(line) if !output.status.success() => {
             let cause = line.split_once("shared libraries: ").map_or(line, |(_, cause)| cause);
             Start::Impossible(cause.to_owned())
         }
-        None if libraries.contains(&format!("{SONAME} => /")) => Start::WithLibcuda,
-        None => Start::Likely,
+        _ if libraries.contains(&format!("{SONAME} => /")) => Start::WithLibcuda,
+        _ => Start::Likely,
     })
 }

@@ -98,7 +98,10 @@ fn hide_unusable_gpus(decision: &mut Decision) -> Option<String> {
     for gpu in &mut decision.gpus {
         let is_in_use = decision.device.as_ref() == Some(gpu);
         gpu.ordinal = None;
-        if let Some(uuid) = gpu.uuid.clone().filter(|_| on_gpu && is_usable(gpu)) {
+        if on_gpu
+            && is_usable(gpu)
+            && let Some(uuid) = gpu.uuid.clone()
+        {
             gpu.ordinal = Some(kept.len() as u32);
             kept.push(uuid);
         }

@@ -43,7 +43,7 @@ fn open(
 
     let context = Context::open(device, |failure| emit(Event::Held(failure.clone())))?;
     // With unified memory the page cache counts as used, so the figure means little.
-    let free_mib = context.free_mib().filter(|_| !device.shares_host_memory());
+    let free_mib = if device.shares_host_memory() { None } else { context.free_mib() };
     emit(Event::Device(facts::Device { free_mib, ..identity }));
     Ok((context, fatbin))
 }

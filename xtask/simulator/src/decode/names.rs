@@ -17,7 +17,9 @@ impl Decoder<'_, '_> {
     fn typed_register(&mut self, name: &str) -> Option<(Slot, Type)> {
         let Local::Variable(index, number) = self.find(name)? else { return None };
         let variable = &self.body.variables[index];
-        let element = variable.element.filter(|_| variable.space == Space::Register)?;
+        let (Space::Register, Some(element)) = (variable.space, variable.element) else {
+            return None;
+        };
         Some((self.slot_of(index, number), element))
     }
 

@@ -45,7 +45,10 @@ fn find_gpu(item: &str) -> Option<&'static Gpu> {
     let is_named =
         |gpu: &&Gpu| gpu.uuid_text(gpu.is_mig_slice && item.starts_with('M')).starts_with(item);
     let mut named = HOST.gpus.iter().filter(is_named);
-    named.next().filter(|_| item.len() > "GPU-".len() && named.next().is_none())
+    match (named.next(), named.next()) {
+        (Some(only), None) if item.len() > "GPU-".len() => Some(only),
+        _ => None,
+    }
 }
 
 #[unsafe(no_mangle)]

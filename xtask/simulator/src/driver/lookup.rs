@@ -22,7 +22,10 @@ const LATER_SIGNATURES: [(&str, u32, &str); 9] = [
 ];
 
 fn find(name: &str, version: u32) -> Option<*mut c_void> {
-    let own = Library::open("libcuda.so.1").ok().filter(|_| name.starts_with("cu"))?;
+    if !name.starts_with("cu") {
+        return None;
+    }
+    let own = Library::open("libcuda.so.1").ok()?;
     let later = LATER_SIGNATURES.iter().rfind(|row| row.0 == name && row.1 <= version);
     let suffix = later.map_or("_v2", |row| row.2);
     own.symbol(&format!("{name}{suffix}")).or_else(|| own.symbol(name))

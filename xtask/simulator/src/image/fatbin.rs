@@ -47,7 +47,7 @@ struct Header {
 /// The size of the whole fatbin, from its first 16 bytes.
 pub fn container_size(header: &[u8]) -> Option<usize> {
     let is_known = number(header, 4, 2)? == 1 && number(header, 6, 2)? == CONTAINER_BYTES as u64;
-    (number(header, 8, 8)? as usize).checked_add(CONTAINER_BYTES).filter(|_| is_known)
+    if is_known { (number(header, 8, 8)? as usize).checked_add(CONTAINER_BYTES) } else { None }
 }
 
 /// The PTX and the cubins, or `None` if the fatbin is malformed.

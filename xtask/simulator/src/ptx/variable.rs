@@ -103,7 +103,7 @@ impl Heading {
         Ok(Variable {
             name,
             space: self.space,
-            element: self.element.filter(|_| is_plain),
+            element: if is_plain { self.element } else { None },
             bytes: (elements * element_bytes) as usize,
             alignment: self.alignment.max(element_bytes * self.vector) as usize,
             numbered,
