@@ -15,7 +15,7 @@ use crate::probe::program::{Start, foresee};
 use crate::probe::worker::Isolation;
 use crate::probe::{self, SONAME};
 use crate::startup::linux::handover;
-use crate::startup::termination;
+use crate::startup::write_termination_log;
 
 const LIBRARY_PATH: &str = "LD_LIBRARY_PATH";
 const EXIT_USAGE: u8 = 2;
@@ -98,7 +98,7 @@ fn start(mut decision: Decision, options: &Options, words: &[OsString]) -> u8 {
     }
     if let Some(why) = obstacle {
         admit_obstacle(&mut decision, program, &why);
-        termination::record(&decision.log_line());
+        write_termination_log(&decision.log_line());
     }
     log(decision.log_line());
     handover::pass(decision, options, &mut command);

@@ -5,14 +5,12 @@
 mod advice;
 mod affinity;
 mod builds;
-mod condition;
 mod devices;
 mod draft;
 mod faults;
 mod judge;
 mod pick;
 mod processor;
-mod refusal;
 mod report;
 mod verdict;
 mod visible;
@@ -25,12 +23,11 @@ use crate::probe::facts::Device;
 
 pub use crate::options::Backend;
 pub use affinity::NodeAffinity;
-pub use condition::Condition;
 pub(crate) use judge::unanswered;
 pub use judge::{Build, judge};
 pub use pick::{Pick, pick, pick_here};
 pub use processor::{Choice, NoImage, choose, judge_on};
-pub use refusal::Refusal;
+pub use report::Refusal;
 pub(crate) use verdict::blames_the_image;
 
 /// How the reason ends whenever the backend is the CPU.
@@ -65,6 +62,30 @@ pub enum State {
     DriverError,
     /// The pack is damaged, or has another interface.
     BadKernels,
+}
+
+/// A cause that is more exact than the [`State`] beside it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Condition {
+    /// The GPU's compute mode is Prohibited.
+    ComputeProhibited,
+    /// The MPS server is recovering from a fault.
+    MpsNotReady,
+    /// The MPS server has all the clients that it can take.
+    MpsClientLimit,
+    /// The MPS server has no connection to the GPU left.
+    MpsConnectionLimit,
+    /// No process or thread could be started for the probe, so the driver was not asked.
+    ProbeNotStarted,
+    /// The `archfit` binary gave an answer that this library cannot parse.
+    UnreadableAnswer,
+    /// The image's programs use instructions that this CPU lacks.
+    CpuTooOld,
+    /// One that a later version of archfit named.
+    #[serde(other)]
+    Other,
 }
 
 /// What `archfit doctor --json` prints. `Display` gives the text report.

@@ -1,10 +1,25 @@
-//! A decision as text: a short report for `doctor`, and one line for logs.
+//! A decision as text: a short report for `doctor`, one line for logs, and a refusal to start.
 
 use std::fmt;
 
-use super::{Decision, Gpu};
+use super::{Backend, Condition, Decision, Gpu};
 use crate::gpu::Fit;
 use crate::text::printable;
+
+/// Why a program must not start. `Display` gives the line to log.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{line}")]
+pub struct Refusal {
+    line: String,
+    exit_code: u8,
+}
+
+impl Refusal {
+    /// The code with which `archfit exec` would exit: 3, 4 or 5.
+    pub fn exit_code(&self) -> u8 {
+        self.exit_code
+    }
+}
 
 impl Decision {
     /// The backend, the reason and, with a warning or a better tag, the fix.
@@ -25,11 +40,19 @@ impl Decision {
         printable(&line)
     }
 
-    /// The line to log instead of starting, when a GPU is required and none can be used.
-    pub fn refusal_line(&self) -> String {
+    /// `Some` if the work must not start: a GPU is required and none can be used, or the image
+    /// needs a newer CPU.
+    pub fn refusal(&self) -> Option<Refusal> {
+        let cause = if self.condition == Some(Condition::CpuTooOld) && !self.forced {
+            self.reason.clone()
+        } else if self.gpu_required && self.backend == Backend::Cpu {
+            format!("--require-gpu refuses backend cpu: {}", self.cause())
+        } else {
+            return None;
+        };
         let fix = self.fix.as_ref().map(|fix| format!("; fix: {fix}")).unwrap_or_default();
-        let cause = self.cause();
-        printable(&format!("archfit: error: --require-gpu refuses backend cpu: {cause}{fix}"))
+        let line = printable(&format!("archfit: error: {cause}{fix}"));
+        Some(Refusal { line, exit_code: self.exit_code(true) })
     }
 
     fn describe(&self, gpu: &Gpu) -> String {

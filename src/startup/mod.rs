@@ -1,13 +1,15 @@
-//! The one call that a program makes at start-up.
+//! The one call that a program makes at start-up, and how it reports a refusal to start.
 
 #[cfg(not(target_os = "linux"))]
 mod elsewhere;
 #[cfg(target_os = "linux")]
 pub(crate) mod linux;
-pub(crate) mod termination;
 
-use crate::decision::Decision;
-use crate::options::{Options, OptionsError};
+use std::fs::OpenOptions;
+use std::io::{self, Write};
+
+use crate::decision::{Decision, Refusal};
+use crate::options::{self, Options, OptionsError};
 #[cfg(not(target_os = "linux"))]
 use elsewhere as system;
 #[cfg(target_os = "linux")]
@@ -39,4 +41,27 @@ pub fn decide() -> Result<Decision, OptionsError> {
 /// Outside Linux the decision is always the CPU.
 pub fn decide_with(options: &Options) -> Decision {
     decide_as(Caller::Program, options)
+}
+
+/// For a pod that sets its own `terminationMessagePath`.
+const TERMINATION_LOG_VARIABLE: &str = "ARCHFIT_TERMINATION_LOG";
+const TERMINATION_LOG: &str = "/dev/termination-log";
+
+impl Refusal {
+    /// Writes the line to stderr and, in Kubernetes, to the container's termination log.
+    pub fn report(&self) {
+        let _ = io::stderr().write_all(format!("{self}\n").as_bytes());
+        write_termination_log(&self.to_string());
+    }
+}
+
+/// `kubectl describe pod` shows this log. The kubelet makes the default file, so elsewhere there is
+/// none and nothing is written.
+pub(crate) fn write_termination_log(line: &str) {
+    let named = options::variable(TERMINATION_LOG_VARIABLE);
+    let mut open = OpenOptions::new();
+    open.append(true).create(named.is_some());
+    if let Ok(mut file) = open.open(named.unwrap_or(TERMINATION_LOG.into())) {
+        let _ = file.write_all(format!("{line}\n").as_bytes());
+    }
 }

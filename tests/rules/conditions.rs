@@ -64,10 +64,12 @@ fn names_and_reasons_cannot_steer_the_terminal() {
     catalog.other_code.push(OtherCode::new("/lib\r.so".to_owned(), archs("90", ""), waiver));
     let mut host = machine("cuda", "580.1", &["8.6"]);
     host.gpus[0].name += "\x07";
-    let decision = judge(&Build::Packed(catalog), &facts(&host), &Options::default());
+    let mut decision = judge(&Build::Packed(catalog), &facts(&host), &Options::default());
     let report = decision.to_string();
     assert_eq!(report.lines().count(), 4, "{report}");
-    for text in [report.replace('\n', " "), decision.log_line(), decision.refusal_line()] {
+    let line = decision.log_line();
+    (decision.gpu_required, decision.backend) = (true, archfit::Backend::Cpu);
+    for text in [report.replace('\n', " "), line, decision.refusal().unwrap().to_string()] {
         assert!(!text.contains(char::is_control) && text.contains(r"8.6\u{7}"), "{text}");
     }
 }

@@ -7,7 +7,7 @@ use std::sync::mpsc;
 use std::time::{Duration, Instant};
 use std::{env, fs};
 
-use super::build;
+use super::open_pack;
 use crate::decision::{Condition, Decision, judge, unanswered};
 use crate::options::Options;
 use crate::pack;
@@ -42,7 +42,7 @@ pub(super) fn ask(options: &Options) -> Option<Decision> {
         Ok(answer) => answer,
         Err(failure) => {
             let facts = Facts { cuda: Cuda::InitFailed(failure), ..Facts::default() };
-            return Some(judge(&build::open(&options.pack), &facts, options));
+            return Some(judge(&open_pack(&options.pack), &facts, options));
         }
     };
     Some(match serde_json::from_str(&json) {

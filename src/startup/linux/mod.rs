@@ -1,15 +1,16 @@
 //! Where a decision comes from on Linux: from `exec` above, from the binary, or from a probe.
 
 mod binary;
-mod build;
 pub(crate) mod handover;
 
+use std::path::Path;
 use std::time::Duration;
 
 use super::Caller;
+use crate::catalog::Catalog;
 use crate::decision::{Backend, Build, Decision, State, judge_on};
 use crate::options::Options;
-use crate::pack;
+use crate::pack::{self, Pack, PackError};
 use crate::probe::facts::Facts;
 use crate::probe::worker::Isolation;
 use crate::probe::{self, Depth};
@@ -45,10 +46,10 @@ fn isolation(caller: Caller) -> Isolation {
 }
 
 fn probe_and_judge(options: &Options, isolation: &Isolation) -> Decision {
-    let build = build::open(&options.pack);
+    let build = open_pack(&options.pack);
     let depth = match &build {
         _ if options.force == Some(Backend::Cpu) => None,
-        Build::Packed(catalog) if build::is_for_gpu(catalog) => {
+        Build::Packed(catalog) if is_for_gpu(catalog) => {
             Some(Depth::Launch(options.pack.join(pack::PROBE_FILE)))
         }
         Build::Packed(_) => Some(Depth::NvmlOnly),
@@ -57,4 +58,31 @@ fn probe_and_judge(options: &Options, isolation: &Isolation) -> Decision {
     let facts = depth
         .map_or_else(Facts::default, |depth| probe::gather(isolation, &depth, options.timeout));
     judge_on(probe::this_cpu(), &build, &facts, options)
+}
+
+fn is_for_gpu(catalog: &Catalog) -> bool {
+    catalog.current().is_some_and(|variant| variant.gpu.is_some())
+}
+
+/// What this binary and the pack on disk amount to.
+fn open_pack(folder: &Path) -> Build {
+    let no_cuda = || Build::CpuOnly {
+        why: "this program was built without CUDA".to_owned(),
+        fix: "to use a GPU, build it with `--features cuda` and set ARCHFIT_PACK to a pack"
+            .to_owned(),
+    };
+    match Pack::open(folder) {
+        Ok(pack) if cfg!(feature = "cuda") || !is_for_gpu(pack.catalog()) => {
+            Build::Packed(pack.catalog().clone())
+        }
+        Ok(_) => no_cuda(),
+        Err(PackError::Absent(_)) if !cfg!(feature = "cuda") => no_cuda(),
+        Err(error @ PackError::Absent(_)) => Build::CpuOnly {
+            why: error.to_string(),
+            fix: "to use a GPU, set ARCHFIT_PACK to the pack of this release".to_owned(),
+        },
+        Err(error) => {
+            Build::BadPack { why: error.to_string(), catalog: pack::read_catalog(folder).ok() }
+        }
+    }
 }

@@ -7,7 +7,8 @@ use std::time::{Duration, Instant};
 
 use cudarc::driver::sys::{self, CUcontext, CUdeviceptr, CUfunction, CUmodule};
 
-use super::{Device, call, kernel};
+use super::probe::nonce;
+use super::{Device, call};
 use crate::pack::Fatbin;
 use crate::probe::facts::Failure;
 
@@ -54,9 +55,7 @@ impl Context {
             on_held(&failure);
             // At random, so that those who wait do not all come back together.
             let std::ops::Range { start, end } = PAUSE_MILLISECONDS;
-            thread::sleep(Duration::from_millis(
-                start + u64::from(kernel::nonce()) % (end - start),
-            ));
+            thread::sleep(Duration::from_millis(start + u64::from(nonce()) % (end - start)));
         }
     }
 

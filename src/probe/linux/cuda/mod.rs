@@ -6,7 +6,6 @@
 #![allow(unsafe_code)]
 
 mod context;
-mod kernel;
 mod load;
 mod probe;
 

@@ -1,12 +1,16 @@
 //! Identifies one GPU and launches the probe kernel on it, reporting after each step.
 
+use std::hash::{BuildHasher, RandomState};
 use std::path::Path;
 
 use super::context::{Argument, Context};
-use super::{Device, Driver, kernel};
+use super::{Device, Driver};
 use crate::pack::Fatbin;
 use crate::probe::facts::{self, Failure};
 use crate::probe::linux::job::Event;
+
+const THREADS: u32 = 32;
+const OUTPUT_WORDS: usize = THREADS as usize + 1;
 
 /// Without `fatbin`, the GPU is only identified.
 pub(in crate::probe) fn probe_gpu(ordinal: u32, fatbin: Option<&Path>, emit: &dyn Fn(Event)) {
@@ -50,12 +54,25 @@ fn open(
 
 fn launch(context: &Context, fatbin: &Fatbin) -> Result<u32, Failure> {
     let module = context.load(fatbin)?;
-    let out = context.allocate(kernel::OUTPUT_WORDS * size_of::<u32>())?;
-    let nonce = kernel::nonce();
+    let out = context.allocate(OUTPUT_WORDS * size_of::<u32>())?;
+    let nonce = nonce();
     let arguments = [Argument::Buffer(&out), Argument::Word(nonce)];
     // SAFETY: probe.cu takes these two arguments and writes `OUTPUT_WORDS` words.
-    unsafe { module.run(c"archfit_probe", kernel::THREADS, &arguments) }?;
+    unsafe { module.run(c"archfit_probe", THREADS, &arguments) }?;
     let bytes = out.download()?;
     let words: Vec<u32> = bytes.as_chunks().0.iter().copied().map(u32::from_ne_bytes).collect();
-    kernel::verify(&words, nonce)
+    verify(&words, nonce)
+}
+
+pub(super) fn nonce() -> u32 {
+    RandomState::new().hash_one(std::process::id()) as u32
+}
+
+/// Checks every thread's word. The last word, `__CUDA_ARCH__`, is returned and never checked.
+fn verify(out: &[u32], nonce: u32) -> Result<u32, Failure> {
+    let expected = (0..THREADS).map(|thread| nonce.wrapping_add(thread));
+    match out.split_last() {
+        Some((&arch, words)) if words.iter().copied().eq(expected) => Ok(arch),
+        _ => Err(Failure::WrongResult),
+    }
 }
