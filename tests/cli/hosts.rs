@@ -1,7 +1,6 @@
 //! Hosts that are shared or confined, against the simulated driver.
 
 use std::fs;
-use std::io::{self, Write};
 use std::process::{Child, Stdio};
 use std::thread;
 use std::time::Duration;
@@ -55,19 +54,10 @@ fn probing_gate(unshare: &Child) -> Pid {
 
 #[test]
 #[ignore = "needs the packs and the simulator: run `cargo xtask ci`"]
-fn as_pid_1_a_stop_during_the_probe_starts_no_program() {
+fn in_a_user_namespace_as_pid_1_a_stop_during_the_probe_starts_no_program() {
     let namespace = ["--user", "--map-root-user", "--pid", "--fork", "--mount-proc"];
-    if !isolated("unshare")
-        .args(namespace)
-        .arg("true")
-        .output()
-        .is_ok_and(|output| output.status.success())
-    {
-        // Unlike `eprintln!`, it is shown when the test passes.
-        return io::stderr()
-            .write_all(b"PID 1: skipped, as there are no user namespaces\n")
-            .unwrap();
-    }
+    let trial = run(isolated("unshare").args(namespace).arg("true"));
+    assert_eq!(trial.code, 0, "there are no user namespaces: {trial}");
     for (signal, code) in [(Signal::TERM, 143), (Signal::INT, 130)] {
         let mut command = on_host("unshare", "cuda", AMPERE);
         // A shell's background job inherits SIGINT as ignored.

@@ -17,8 +17,7 @@ const PROGRAM: &str = r#"int cuInit(unsigned); int printf(const char *, ...);
 struct Machine(TempDir);
 
 impl Machine {
-    /// `None` where a real driver would answer.
-    fn new() -> Option<Self> {
+    fn new() -> Self {
         let machine = Self(TempDir::new().unwrap());
         for (folder, answer) in [("pack/no-driver", 100), ("driver", 7)] {
             fs::create_dir_all(machine.path(folder)).unwrap();
@@ -33,11 +32,9 @@ impl Machine {
         )
         .unwrap();
         machine.compile(PROGRAM, &["driver/libcuda.so.1", "-o", "program"]);
-        if run(&mut isolated(machine.path("program"))).code != 127 {
-            eprintln!("skipped: this machine has a libcuda");
-            return None;
-        }
-        Some(machine)
+        let alone = run(&mut isolated(machine.path("program")));
+        assert_eq!(alone.code, 127, "this machine has a libcuda: {alone}");
+        machine
     }
 
     fn path(&self, name: &str) -> PathBuf {
@@ -65,8 +62,9 @@ fn assert_cannot_start(exec: &Run, why: &str) {
 }
 
 #[test]
+#[ignore = "needs a machine with no NVIDIA driver"]
 fn with_no_driver_the_program_gets_the_stand_in() {
-    let Some(machine) = Machine::new() else { return };
+    let machine = Machine::new();
     for (command, variables) in [
         (&["./program"][..], &[][..]),
         (&["./program"], &[("ARCHFIT_FORCE", "cpu"), ("LD_LIBRARY_PATH", "")]),
@@ -83,8 +81,9 @@ fn with_no_driver_the_program_gets_the_stand_in() {
 }
 
 #[test]
-fn the_stand_in_shadows_no_driver_whether_it_loads_or_not() {
-    let Some(machine) = Machine::new() else { return };
+#[ignore = "needs a machine with no NVIDIA driver"]
+fn with_no_driver_the_stand_in_shadows_no_libcuda_whether_it_loads_or_not() {
+    let machine = Machine::new();
     let on_path = [("LD_LIBRARY_PATH", "driver"), ("ARCHFIT_FORCE", "cpu")];
     let inherited = || machine.exec(&["printenv", "LD_LIBRARY_PATH"], &on_path).stdout;
     assert_eq!(inherited(), "driver\n");
@@ -103,8 +102,9 @@ fn the_stand_in_shadows_no_driver_whether_it_loads_or_not() {
 }
 
 #[test]
-fn a_program_that_cannot_start_is_not_said_to_run() {
-    let Some(machine) = Machine::new() else { return };
+#[ignore = "needs a machine with no NVIDIA driver"]
+fn with_no_driver_a_program_that_cannot_start_is_not_said_to_run() {
+    let machine = Machine::new();
     fs::remove_file(machine.path("pack/no-driver/libcuda.so.1")).unwrap();
     assert_cannot_start(&machine.exec(&["./program"], &[]), "libcuda.so.1: cannot open");
     assert_cannot_start(&machine.exec(&["absent"], &[]), "there is no such");

@@ -1,7 +1,6 @@
 //! The kernels against StereoBM, pixel for pixel.
 
 use std::fs;
-use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::Command;
 
@@ -32,15 +31,15 @@ const CASES: [(usize, usize, usize, usize); 9] = [
 #[ignore = "needs the packs and the simulator: run `cargo xtask ci`"]
 fn the_kernels_give_exactly_what_stereo_bm_gives() {
     check_agreement("was simulated", |command| _ = simulate(command, 4096));
-    say("stereo kernels: interpreted by the simulator, and equal to StereoBM");
+}
 
-    let hardware = packs_that_run_here();
-    for (pack, gpu) in &hardware {
-        check_agreement("a kernel ran", |command| _ = command.env("ARCHFIT_PACK", pack));
-        say(&format!("stereo kernels: launched on {gpu} from {pack:?}, and equal to StereoBM"));
-    }
-    if hardware.is_empty() {
-        say("stereo kernels: not launched, because no real GPU is ready with any pack");
+#[test]
+#[ignore = "needs the packs and a GPU: run `cargo xtask ci`"]
+fn on_a_real_gpu_the_kernels_give_exactly_what_stereo_bm_gives() {
+    let packs = packs_that_run_here();
+    assert!(!packs.is_empty(), "no real GPU is ready with any pack");
+    for pack in packs {
+        check_agreement("a kernel ran", |command| _ = command.env("ARCHFIT_PACK", &pack));
     }
 }
 
@@ -70,20 +69,14 @@ fn without_any_one_barrier_the_kernels_fail() {
     }
 }
 
-/// Unlike `eprintln!`, it is shown when the test passes.
-fn say(evidence: &str) {
-    io::stderr().write_all(format!("{evidence}\n").as_bytes()).unwrap();
-}
-
-fn packs_that_run_here() -> Vec<(PathBuf, String)> {
+fn packs_that_run_here() -> Vec<PathBuf> {
     let workspace = Workspace::with(&Scene::small());
-    let ready = |pack: PathBuf| {
-        let doctor = run(workspace.program(BINARY).args(["doctor", "--json", "--pack"]).arg(&pack));
+    let is_ready = |pack: &PathBuf| {
+        let doctor = run(workspace.program(BINARY).args(["doctor", "--json", "--pack"]).arg(pack));
         let decision: Decision = serde_json::from_str(&doctor.stdout).unwrap();
-        let gpu = decision.device.filter(|_| decision.state == State::Ready && !decision.simulated);
-        Some((pack, gpu?.name))
+        decision.state == State::Ready && !decision.simulated
     };
-    fs::read_dir(packs()).unwrap().filter_map(|entry| ready(entry.unwrap().path())).collect()
+    fs::read_dir(packs()).unwrap().map(|entry| entry.unwrap().path()).filter(is_ready).collect()
 }
 
 fn check_agreement(evidence: &str, choose_gpu: impl Fn(&mut Command)) {

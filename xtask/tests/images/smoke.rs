@@ -6,10 +6,6 @@ use serde_json::{Value, json};
 use crate::support::{Workspace, docker};
 use crate::{built, tamper, whiteout};
 
-fn has_gpu() -> bool {
-    ["/dev/nvidiactl", "/dev/dxg"].iter().any(|node| std::path::Path::new(node).exists())
-}
-
 fn evidence(summary: &Value) -> Vec<&str> {
     summary["images"]
         .as_array()
@@ -20,15 +16,18 @@ fn evidence(summary: &Value) -> Vec<&str> {
 }
 
 #[test]
+#[ignore = "needs the toolchain, Docker and a GPU: run `cargo xtask ci`"]
+fn on_a_real_gpu_the_evidence_is_launched() {
+    assert!(evidence(&built().run(&["images", "--json"]).succeeds().json()).contains(&"launched"));
+}
+
+#[test]
 #[ignore = "needs the toolchain and Docker: run `cargo xtask ci`"]
-fn evidence_is_named_and_reused_only_for_the_same_level() {
+fn with_no_driver_evidence_is_named_and_reused_only_for_the_same_level() {
     let workspace = built();
     let first = workspace.run(&["images", "--json"]).succeeds().json();
     assert_eq!(first["images"][0]["tags"][1], format!("{}:1.0.0-cuda", workspace.repository));
     assert_eq!(first["coverage"][4]["min_driver"], json!({"cuda": null, "cuda-legacy": 525}));
-    if has_gpu() {
-        return assert!(evidence(&first).contains(&"launched"));
-    }
     assert_eq!(evidence(&first), ["simulated", "simulated", "host"]);
 
     let tag = format!("{}:latest-cuda", workspace.repository);

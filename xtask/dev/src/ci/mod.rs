@@ -4,6 +4,7 @@ mod lint;
 mod tools;
 
 use std::ffi::OsString;
+use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 use clap::ValueEnum;
@@ -99,20 +100,49 @@ impl Ci<'_> {
 
     fn run_step(&self, step: Step) -> Result<()> {
         let test = ["test", "--locked", "--no-fail-fast"];
-        let all = ["--", "--include-ignored"];
         match step {
             Step::Lint => self.lint(),
             Step::Images => execute(self.cargo()?.args(["xtask", "images"])),
-            Step::Simulator => execute(self.cargo()?.args(test).args(SIMULATOR).args(all)),
+            Step::Simulator => {
+                execute(self.cargo()?.args(test).args(SIMULATOR).args(self.runnable_tests()))
+            }
             Step::Library => {
                 execute(self.cargo()?.args(test).arg("--package=archfit"))?;
-                execute(self.cargo_with_toolchain()?.args(test).arg("--all-features").args(all))
+                execute(
+                    self.cargo_with_toolchain()?
+                        .args(test)
+                        .arg("--all-features")
+                        .args(self.runnable_tests()),
+                )
             }
             Step::Tool => {
                 let packages = ["--package=archfit-xtask", "--package=archfit-dev"];
-                execute(self.cargo()?.args(test).args(packages).args(all))
+                execute(self.cargo()?.args(test).args(packages).args(self.runnable_tests()))
             }
         }
+    }
+
+    /// The arguments for every test that this machine can run. A test's name starts with what it
+    /// needs, and it fails without that.
+    fn runnable_tests(&self) -> Vec<&'static str> {
+        let output_of = |program, arguments: &[&str]| {
+            self.shell.cmd(program).args(arguments).quiet().ignore_stderr().read()
+        };
+        let has_gpu = ["/dev/nvidiactl", "/dev/dxg"].iter().any(|node| Path::new(node).exists());
+        let libraries = output_of("/sbin/ldconfig", &["-p"]).unwrap_or_default();
+        let unshare = ["--user", "--map-root-user", "--pid", "--fork", "--mount-proc", "true"];
+        let mut arguments = vec!["--", "--include-ignored"];
+        for (need, is_met) in [
+            ("::on_a_real_gpu_", has_gpu),
+            ("::with_no_driver_", !has_gpu && !libraries.contains("libcuda.so.1")),
+            ("::in_a_user_namespace_", output_of("unshare", &unshare).is_ok()),
+        ] {
+            if !is_met {
+                progress::status("Not running", format_args!("the tests *{need}*"));
+                arguments.extend(["--skip", need]);
+            }
+        }
+        arguments
     }
 
     /// With the variables through which the tests find their tools.
