@@ -84,23 +84,21 @@ impl Lock {
     }
 
     pub fn read(path: &Path) -> Result<Self> {
-        let bytes = files::read(path)?;
-        let json = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes);
         let (name, relock) = (path.display(), format!("{} lock", tool::name()));
-        let mut lines = json.split(|&byte| byte == b'\n');
-        if let Some(index) = lines.position(|line| line.starts_with(b"<<<<<<<")) {
+        let json = files::text(&name, &files::read(path)?)?;
+        if let Some(index) = json.lines().position(|line| line.starts_with("<<<<<<<")) {
             bail!(hinted(
                 format!("{name}:{} has the markers of a merge conflict", index + 1),
                 format!("keep one side, as `git checkout --ours` does, and run `{relock}`")
             ));
         }
-        if let Some(schema) = newer_schema(json) {
+        if let Some(schema) = newer_schema(json.as_bytes()) {
             bail!(hinted(
                 format!("{name} has schema {schema}, which needs a newer cargo-archfit"),
                 "upgrade cargo-archfit"
             ));
         }
-        Self::parse(json).explain(|| {
+        Self::parse(json.as_bytes()).explain(|| {
             hinted(
                 format!("{name} is malformed"),
                 format!("restore it from git; or delete it, pins and all, and run `{relock}`"),

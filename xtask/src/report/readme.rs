@@ -6,12 +6,11 @@ use std::ops::Range;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
-use anyhow::{Context, Result, bail, ensure};
-use memchr::memmem;
+use anyhow::{Context, Result, bail};
 
 use crate::report::gpu_table;
 use crate::support::finding::Finding;
-use crate::support::hint::hinted;
+use crate::support::hint::{Explain, hinted};
 use crate::support::{files, progress, tool};
 use crate::workspace::Project;
 
@@ -42,38 +41,40 @@ pub fn check(project: &Project) -> Result<Option<Finding>> {
     })
 }
 
-/// The README as it should be, if it has a table that is out of date. It is kept as bytes, so that
-/// the user's own text may be in any encoding that agrees with ASCII.
+/// The README as it should be, if it has a table that is out of date.
 fn updated_readme(project: &Project) -> Result<Option<Vec<u8>>> {
     let path = project.paths.root.join(README);
     if path.symlink_metadata().is_err_and(|error| error.kind() == ErrorKind::NotFound) {
         return Ok(None);
     }
     let old = files::read(&path)?;
-    let wide: Vec<u8> = START.encode_utf16().flat_map(u16::to_le_bytes).collect();
-    ensure!(
-        memmem::find(&old, &wide[..wide.len() - 1]).is_none(),
-        hinted(format!("{README} is saved as UTF-16"), "save it as UTF-8")
-    );
-    let places = table_places(&old)?;
+    let mut text = match files::text(README, &old) {
+        // Without a table, its encoding is the user's business.
+        Err(_) if !String::from_utf8_lossy(&old).contains(START) => return Ok(None),
+        text => text?,
+    };
+    let places = table_places(&text)?;
     if places.is_empty() {
         return Ok(None);
     }
+    // Only UTF-8 can be written back with the user's own bytes unchanged.
+    let mark = (old.strip_suffix(text.as_bytes()))
+        .explain(|| hinted(format!("{README} is saved as UTF-16"), "save it as UTF-8"))?;
     let mut table =
         format!("\n{}", gpu_table::markdown(&project.config.catalog(&project.version()?)));
-    if memmem::find(&old, b"\r\n").is_some() {
+    if text.contains("\r\n") {
         table = table.replace('\n', "\r\n");
     }
-    let mut new = old.clone();
     for place in places.into_iter().rev() {
-        new.splice(place, table.bytes());
+        text.replace_range(place, &table);
     }
+    let new = [mark, text.as_bytes()].concat();
     Ok((new != old).then_some(new))
 }
 
 /// What lies between each pair of markers. A marker counts only on a line of its own and outside
 /// code, so that the README can speak of it.
-fn table_places(text: &[u8]) -> Result<Vec<Range<usize>>> {
+fn table_places(text: &str) -> Result<Vec<Range<usize>>> {
     let unpaired = |marker: &str, line: usize, partner: &str| {
         hinted(
             format!("{README}:{line}: `{marker}` has no `{partner}` to pair with"),
@@ -81,14 +82,13 @@ fn table_places(text: &[u8]) -> Result<Vec<Range<usize>>> {
         )
     };
     let (mut places, mut offset) = (Vec::new(), 0);
-    let mut fence: Option<&[u8]> = None;
+    let mut fence: Option<&str> = None;
     // The open marker's line, and where it ends.
     let mut open: Option<(usize, usize)> = None;
-    for (number, whole) in (1..).zip(text.split_inclusive(|&byte| byte == b'\n')) {
-        let line = whole.strip_prefix("\u{feff}".as_bytes()).unwrap_or(whole);
+    for (number, line) in (1..).zip(text.split_inclusive('\n')) {
         let (words, indent) = (line.trim_ascii(), line.len() - line.trim_ascii_start().len());
-        let begins = offset + whole.len() - line.len() + indent;
-        offset += whole.len();
+        let begins = offset + indent;
+        offset += line.len();
         match (fence, fence_in(words)) {
             (None, Some(opening)) => fence = Some(opening),
             (Some(opening), Some(closing)) if closing == words && closing.starts_with(opening) => {
@@ -96,8 +96,8 @@ fn table_places(text: &[u8]) -> Result<Vec<Range<usize>>> {
             }
             _ => {}
         }
-        let rest = words.strip_prefix(START.as_bytes()).map_or(words, <[u8]>::trim_ascii_start);
-        let ends = rest == END.as_bytes();
+        let rest = words.strip_prefix(START).map_or(words, str::trim_ascii_start);
+        let ends = rest == END;
         if fence.is_some() || indent > DEEPEST_INDENT || !(ends || rest.is_empty()) {
             continue;
         }
@@ -118,10 +118,11 @@ fn table_places(text: &[u8]) -> Result<Vec<Range<usize>>> {
 }
 
 /// The backticks or tildes that open or close a block of code.
-fn fence_in(words: &[u8]) -> Option<&[u8]> {
-    let mark = words.first().filter(|mark| b"`~".contains(mark))?;
-    let (fence, rest) = words.split_at(words.iter().take_while(|byte| *byte == mark).count());
-    (fence.len() >= 3 && !rest.contains(&b'`')).then_some(fence)
+fn fence_in(words: &str) -> Option<&str> {
+    let mark = words.chars().next().filter(|mark| "`~".contains(*mark))?;
+    let rest = words.trim_start_matches(mark);
+    let fence = &words[..words.len() - rest.len()];
+    (fence.len() >= 3 && !rest.contains('`')).then_some(fence)
 }
 
 /// Keeps the file's links and its mode.

@@ -1,11 +1,12 @@
 //! Writes that survive being killed, and that two runs can make at once.
 
+use std::fmt::Display;
 use std::fs::{self, File, Permissions};
 use std::io::{ErrorKind, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use tempfile::NamedTempFile;
 
 use crate::support::hint::{Explain, hinted};
@@ -15,6 +16,17 @@ const COMPLETE: &str = ".archfit-complete";
 
 pub fn read(path: &Path) -> Result<Vec<u8>> {
     fs::read(path).with_context(|| format!("cannot read {}", path.display()))
+}
+
+/// The text of the file `name`: UTF-8, or what its byte order mark says.
+pub fn text(name: impl Display, bytes: &[u8]) -> Result<String> {
+    let (text, _, is_malformed) = encoding_rs::UTF_8.decode(bytes);
+    // PowerShell's `>>` appends UTF-16 to any file, and that is valid UTF-8 with NULs in it.
+    ensure!(
+        !is_malformed && !text.contains('\0'),
+        hinted(format!("{name} is not UTF-8 text"), "save it as UTF-8")
+    );
+    Ok(text.into_owned())
 }
 
 pub fn create_folder(path: &Path) -> Result<()> {

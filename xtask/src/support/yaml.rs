@@ -9,6 +9,7 @@ use serde::de::{self, DeserializeOwned, DeserializeSeed, MapAccess, SeqAccess, V
 use serde_path_to_error::Segment;
 use serde_yaml::Value;
 
+use crate::support::files;
 use crate::support::hint::{Hinted, hinted};
 
 pub const LARGEST_FILE: usize = 256 << 10;
@@ -41,10 +42,7 @@ impl Document {
                 "is it the right file?"
             ));
         }
-        let Some(text) = str::from_utf8(bytes).ok().filter(|text| !text.contains('\0')) else {
-            bail!(hinted(format!("{name} is not UTF-8 text"), "save it as UTF-8"));
-        };
-        let text = text.trim_start_matches('\u{feff}').to_owned();
+        let text = files::text(name, bytes)?;
         let mut document = Self { name: name.to_owned(), text, value: Value::Null };
         if let Some(index) = document.text.lines().position(|line| line.starts_with("<<<<<<< ")) {
             let hint = "resolve the conflict, and delete the lines of `<`, `=` and `>`";

@@ -29,13 +29,12 @@ impl Dockerignore {
         if !path.exists() {
             return Ok(Self::default());
         }
-        let text = String::from_utf8(files::read(&path)?).ok().filter(|text| !text.contains('\0'));
-        Self::parse(&text.explain(|| hinted(format!("{FILE} is not UTF-8"), "save it as UTF-8"))?)
+        Self::parse(&files::text(FILE, &files::read(&path)?)?)
     }
 
     fn parse(text: &str) -> Result<Self> {
         let mut rules = Vec::new();
-        for (number, line) in (1..).zip(text.trim_start_matches('\u{feff}').lines()) {
+        for (number, line) in (1..).zip(text.lines()) {
             let pattern = line.trim();
             if line.starts_with('#') || pattern.is_empty() {
                 continue;
@@ -125,7 +124,7 @@ mod tests {
             ("!keep\nkeep", "keep", "other"),
             ("[a-c]1\n[^a]2\n[!a]3", "b1 b2 !3 a3", "d1 a2 b3"),
             ("{a,b}\nx.y\n\\*", "{a,b} x.y *", "a xzy other"),
-            ("\u{feff}.env \r\n# note\r\n\r\n.\r\n", ".env", "#note other"),
+            (".env \r\n# note\r\n\r\n.\r\n", ".env", "#note other"),
         ] {
             let rules = Dockerignore::parse(text).unwrap();
             left_out.split(' ').for_each(|path| assert!(rules.leaves_out(path), "{text}: {path}"));
@@ -138,6 +137,18 @@ mod tests {
         let skips = |text: &str| Dockerignore::parse(text).unwrap().leaves_out_all_of("data");
         assert!(skips("data") && skips("!x\ndata"));
         assert!(!skips("data\n!**/keep") && !skips("other"));
+    }
+
+    #[test]
+    fn a_line_that_powershell_wrote_is_honoured_or_refused() {
+        let folder = tempfile::tempdir().unwrap();
+        let read = |bytes: &[u8]| {
+            std::fs::write(folder.path().join(super::FILE), bytes).unwrap();
+            Dockerignore::read(folder.path()).map_err(|error| error.to_string())
+        };
+        assert!(read(b"\xff\xfek\0e\0y\0").unwrap().leaves_out("key"));
+        let appended = read(b"target\nk\0e\0y\0").err().unwrap();
+        assert_eq!(appended, ".dockerignore is not UTF-8 text\nhint: save it as UTF-8");
     }
 
     #[test]

@@ -2,7 +2,7 @@ use std::fs;
 
 use archfit_xtask::config::Config;
 
-use crate::support::{Workspace, repository_root};
+use crate::support::{Workspace, repository_root, ways_to_save};
 
 const GOOD: &str = "\
 schema: 1
@@ -16,8 +16,8 @@ variants:
     suffix: \"\"
 ";
 
-fn meaning(text: &str) -> String {
-    format!("{:#?}", Config::parse(text.as_bytes()).unwrap())
+fn meaning(text: impl AsRef<[u8]>) -> String {
+    format!("{:#?}", Config::parse(text.as_ref()).unwrap())
 }
 
 #[test]
@@ -68,14 +68,15 @@ fn a_config_means_the_same_however_it_was_saved() {
     let with_anchors = "x-a: &a { toolkit: \"13.0\" }\nx-b: &b { <<: *a }\n".to_owned()
         + &GOOD.replace("toolkit: \"13.0\"", "<<: *b");
     for text in [
-        GOOD.replace('\n', "\r\n"),
-        format!("\u{feff}{GOOD}"),
         format!("---\n# a comment\n{GOOD}\n\n"),
         GOOD.replace("[86, 120+PTX]", "[8.6, 12.0+PTX]"),
         GOOD.replace("[86, 120+PTX]", "[\"120+ptx\", sm_86]"),
         with_anchors,
     ] {
         assert_eq!(meaning(&text), meaning(GOOD), "{text}");
+    }
+    for bytes in ways_to_save(GOOD) {
+        assert_eq!(meaning(bytes), meaning(GOOD));
     }
 }
 
@@ -85,13 +86,12 @@ fn hostile_files_are_refused() {
         format!("x-{level}: &l{level} [{}]\n", format!("*l{}, ", level - 1).repeat(9))
     });
     let bomb = format!("x-0: &l0 a\n{}", levels.collect::<String>());
-    let utf16: Vec<u8> = GOOD.encode_utf16().flat_map(u16::to_le_bytes).collect();
     for (bytes, message) in [
         (vec![b'#'; 300 << 10], "larger than 256 KiB"),
         (vec![b'['; 100_000], "nests more than"),
         ("- ".repeat(1000).into_bytes(), "recursion limit"),
         (bomb.into_bytes(), "repetition limit"),
-        (utf16, "save it as UTF-8"),
+        ([b"# caf\xe9\n", GOOD.as_bytes()].concat(), "save it as UTF-8"),
         (Vec::new(), "hint:"),
     ] {
         let error = Config::parse(&bytes).unwrap_err().to_string();

@@ -1,6 +1,6 @@
 //! `check` on the lock files of pip, uv and Poetry, written in the shapes that those tools give them.
 
-use crate::support::{Run, Workspace};
+use crate::support::{Run, Workspace, ways_to_save};
 
 /// `cuda` and `cpu` each get one entry of `locks`.
 fn project(cuda: &str, cpu: &str) -> Workspace {
@@ -123,10 +123,20 @@ fn a_cpu_lock_holds_no_cuda_wheel() {
 }
 
 #[test]
+fn a_file_means_the_same_however_it_was_saved() {
+    let workspace = requirements("six==1", "six==2");
+    let expected = workspace.run(&["check"]).fails_with(&["six"]).stderr;
+    for bytes in ways_to_save("six==2\n") {
+        workspace.write("cpu.txt", bytes);
+        assert_eq!(workspace.run(&["check"]).stderr, expected);
+    }
+}
+
+#[test]
 fn a_file_that_cannot_be_read_says_why() {
     let workspace = requirements("six==1", "");
     for (bytes, cause) in [
-        (&b"\xff\xfes\0i\0x\0"[..], "cpu.txt is not UTF-8 text"),
+        (&b"six==1 # caf\xe9"[..], "cpu.txt is not UTF-8 text"),
         (b"<<<<<<< HEAD\nsix==1\n", "cpu.txt:1: this is a merge conflict's marker"),
         (b"six==1\nnumpy=2.4\n", "cpu.txt:2: `numpy=2.4` is not a requirement"),
         (b"[project]\nname = 'app'\n", "it is not a lock file"),

@@ -3,7 +3,7 @@
 use std::fs::{self, Permissions};
 use std::os::unix::fs::{PermissionsExt, symlink};
 
-use crate::support::Workspace;
+use crate::support::{Workspace, ways_to_save};
 
 const START: &str = "<!-- archfit:tags -->";
 const END: &str = "<!-- /archfit:tags -->";
@@ -34,11 +34,10 @@ fn a_mention_of_the_marker_is_left_alone_with_all_that_follows_it() {
 #[test]
 fn every_way_to_save_the_markers_gives_a_table() {
     let workspace = Workspace::gate_only("");
-    let saved: [Vec<u8>; 5] = [
+    let saved: [Vec<u8>; 4] = [
         format!("{START}{END}").into(),
         format!("\u{feff}{}", stale()).into(),
         stale().replace('\n', "\r\n").into(),
-        [b"caf\xe9\n", stale().as_bytes()].concat(),
         stale().repeat(2).into(),
     ];
     for bytes in saved {
@@ -55,11 +54,14 @@ fn every_way_to_save_the_markers_gives_a_table() {
 #[test]
 fn a_table_that_cannot_be_found_or_read_fails_and_the_file_stays() {
     let workspace = Workspace::gate_only("");
-    let cases: [(Vec<u8>, &str); 4] = [
+    let [.., little_endian, big_endian] = ways_to_save(&stale());
+    let cases: [(Vec<u8>, &str); 6] = [
         (format!("a\n{START}\nstale\n").into(), "README.md:2: `<!-- archfit:tags -->` has no"),
         (format!("stale\n{END}\n").into(), "README.md:2: `<!-- /archfit:tags -->` has no"),
         (format!("{START}\nmine\n{}", stale()).into(), "README.md:1: "),
-        (stale().encode_utf16().flat_map(u16::to_le_bytes).collect(), "UTF-16"),
+        (little_endian, "README.md is saved as UTF-16"),
+        (big_endian, "README.md is saved as UTF-16"),
+        ([b"caf\xe9\n", stale().as_bytes()].concat(), "README.md is not UTF-8 text"),
     ];
     for (bytes, message) in cases {
         workspace.write("README.md", &bytes);
@@ -71,6 +73,16 @@ fn a_table_that_cannot_be_found_or_read_fails_and_the_file_stays() {
     fs::remove_file(workspace.path("README.md")).unwrap();
     symlink("gone.md", workspace.path("README.md")).unwrap();
     workspace.run(&["check"]).fails_with(&["cannot read", "README.md"]);
+}
+
+#[test]
+fn a_readme_without_a_table_may_have_any_encoding() {
+    let workspace = Workspace::gate_only("");
+    for bytes in ways_to_save("caf\u{e9}\n").into_iter().chain([b"caf\xe9\n".into()]) {
+        workspace.write("README.md", &bytes);
+        workspace.run(&["generate"]).succeeds();
+        assert_eq!(fs::read(workspace.path("README.md")).unwrap(), bytes);
+    }
 }
 
 #[test]

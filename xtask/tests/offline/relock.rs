@@ -4,7 +4,7 @@ use archfit_xtask::locks::Lock;
 use archfit_xtask::oci::Digest;
 use serde_json::json;
 
-use crate::support::{Run, Workspace};
+use crate::support::{Run, Workspace, ways_to_save};
 
 const CONFIG: &str = "schema: 1
 repository: app
@@ -125,6 +125,8 @@ fn a_lock_that_cannot_be_read_is_named_and_left() {
         workspace.run(&["check"]).fails_with(&[message]);
         assert_eq!(workspace.read("docker/locks/cuda.lock"), text);
     }
-    workspace.write("docker/locks/cuda.lock", format!("\u{feff}{}", good.replace('\n', "\r\n")));
-    lock(&workspace, &[]).succeeds();
+    for bytes in ways_to_save(&good) {
+        workspace.write("docker/locks/cuda.lock", bytes);
+        lock(&workspace, &[]).succeeds();
+    }
 }

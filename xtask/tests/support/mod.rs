@@ -188,3 +188,14 @@ impl Drop for Workspace {
         }
     }
 }
+
+/// `text` as editors and shells save it: with a BOM, with CRLF, and as either kind of UTF-16.
+pub fn ways_to_save(text: &str) -> [Vec<u8>; 4] {
+    let marked = format!("\u{feff}{}", text.replace('\n', "\r\n"));
+    [
+        text.replace('\n', "\r\n").into(),
+        marked.clone().into(),
+        marked.encode_utf16().flat_map(u16::to_le_bytes).collect(),
+        marked.encode_utf16().flat_map(u16::to_be_bytes).collect(),
+    ]
+}

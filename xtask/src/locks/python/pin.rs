@@ -9,6 +9,7 @@ use archfit::text::printable;
 use pep508_rs::MarkerTree;
 
 use crate::image::packages::{Manager, normalise};
+use crate::support::files;
 use crate::support::hint::{Explain, hinted};
 
 pub(super) const FORMATS: &str =
@@ -57,15 +58,12 @@ pub(super) fn at_commit(version: Option<&str>, commit: &str) -> String {
 pub(super) fn read_text(root: &Path, file: &str) -> Result<String> {
     let bytes = fs::read(root.join(file))
         .explain(|| hinted(format!("cannot read {file}"), "paths start at the workspace's root"))?;
-    let text = String::from_utf8(bytes).ok().filter(|text| !text.contains('\0')).explain(|| {
-        let hint = "save it as UTF-8; in Windows PowerShell, `>` writes UTF-16";
-        hinted(format!("{file} is not UTF-8 text"), hint)
-    })?;
+    let text = files::text(file, &bytes)?;
     if let Some(index) = text.lines().position(|line| line.starts_with("<<<<<<<")) {
         let message = format!("{file}:{}: this is a merge conflict's marker", index + 1);
         return Err(hinted(message, "resolve the conflict, and lock again").into());
     }
-    Ok(text.trim_start_matches('\u{feff}').to_owned())
+    Ok(text)
 }
 
 impl fmt::Display for Pin {
