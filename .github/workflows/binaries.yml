@@ -25,6 +25,9 @@ jobs:
           persist-credentials: false
       - uses: ./.github/actions/setup
       - run: cargo xtask dist
+        env:
+          # Hints link to the manual of this release.
+          ARCHFIT_DOCS_URL: ${{ github.server_url }}/${{ github.repository }}/blob/${{ github.ref_name }}/docs
       - name: Use the wheel, with no Rust and an empty cache
         run: |
           python3 -m venv "$RUNNER_TEMP/venv"

@@ -20,7 +20,7 @@ use anyhow::{Result, bail};
 use archfit::catalog::GpuSupport;
 
 use crate::platform::System;
-use crate::support::hint::hinted;
+use crate::support::hint::{docs_page, hinted};
 use crate::support::size::ByteSize;
 use crate::support::yaml::Document;
 pub use cuda_libraries::CudaLibrary;
@@ -126,7 +126,8 @@ impl Config {
                 "upgrade cargo-archfit, or write `schema: 1`",
             ));
         }
-        let file: schema::File = document.read("docs/config.md lists the keys and their types")?;
+        let hint = format!("the keys and their types are listed in {}", docs_page("config.md"));
+        let file: schema::File = document.read(&hint)?;
         validate::resolve(&document, file)
     }
 

@@ -15,6 +15,15 @@ pub fn hinted(message: impl fmt::Display, hint: impl fmt::Display) -> Hinted {
     Hinted { message: message.to_string(), hint: hint.to_string(), cause: None }
 }
 
+/// Where to read a page of the manual, such as `config.md`. The user's repository does not have it.
+pub fn docs_page(page: &str) -> String {
+    // The release workflow sets this to the docs folder at the release's tag.
+    match option_env!("ARCHFIT_DOCS_URL") {
+        Some(address) if !address.is_empty() => format!("{address}/{page}"),
+        _ => format!("docs/{page} in archfit's own repository"),
+    }
+}
+
 /// Like anyhow's `with_context`, for a context that has a hint.
 pub trait Explain<T> {
     fn explain(self, explanation: impl FnOnce() -> Hinted) -> anyhow::Result<T>;
