@@ -1,11 +1,11 @@
-//! `archfit inspect` on real wheels. docs/inspect.md says how to fetch them.
+//! `archfit inspect` on real wheels. docs/large-check.md says how to fetch them.
 
 use std::fs;
 use std::process::Command;
 
 #[test]
 fn each_real_wheel_gets_its_verdict() {
-    let folder = std::env::var("ARCHFIT_TEST_LARGE").expect("see docs/inspect.md");
+    let folder = std::env::var("ARCHFIT_TEST_LARGE").expect("see docs/large-check.md");
     let files: Vec<_> = fs::read_dir(folder).unwrap().map(|file| file.unwrap().path()).collect();
     for line in include_str!("data/real-wheels.tsv").lines().skip(1) {
         let fields: Vec<&str> = line.split('\t').collect();

@@ -1,5 +1,5 @@
 //! A real kube-scheduler places each variant's pod on the nodes that `pick` says it fits, and on
-//! no others. docs/gate.md says how to run this.
+//! no others. docs/large-check.md says how to run this.
 
 mod servers;
 #[path = "../support/mod.rs"]

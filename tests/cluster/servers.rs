@@ -85,7 +85,7 @@ impl Cluster {
 
     /// With none of this machine's settings, so that no other cluster can be reached.
     fn command(&self, program: &str, arguments: &str) -> Command {
-        let prefix = env::var_os("ARCHFIT_TEST_KUBERNETES").expect("see docs/gate.md");
+        let prefix = env::var_os("ARCHFIT_TEST_KUBERNETES").expect("see docs/large-check.md");
         let mut command = Command::new(PathBuf::from(prefix).join("bin").join(program));
         command.env_clear().env("HOME", self.folder.path()).current_dir(&self.folder);
         command.args(arguments.split_whitespace()).stdin(Stdio::null());

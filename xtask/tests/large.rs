@@ -6,7 +6,7 @@ use support::{Run, Workspace};
 
 /// Builds `variant` for `archs` with `libraries` in it.
 fn audit(variant: &str, archs: &str, libraries: &[&str]) -> Run {
-    let folder = std::env::var("ARCHFIT_TEST_LARGE").expect("see docs/testing.md");
+    let folder = std::env::var("ARCHFIT_TEST_LARGE").expect("see docs/large-check.md");
     let files: Vec<String> = libraries
         .iter()
         .map(|name| format!("{{ from: \"{folder}/{name}\", to: /usr/lib64/{name} }}"))
