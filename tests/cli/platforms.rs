@@ -34,28 +34,26 @@ fn pick_says_that_there_is_no_arm_image() {
 
 #[test]
 fn pick_goes_by_the_image_of_the_machines_platform() {
-    let amd64 = ["--platform", "linux/amd64"];
-    for (machine, tag, says) in [
-        (&["--gpu", "GH200"][..], "-cuda", "it fits GH200"),
-        (&["--gpu", "T4", "--platform", "arm64"], "", "no Arm image (linux/arm64) of cuda-legacy"),
-        (&["--gpu", "Jetson AGX Orin"], "", "archfit:latest-cuda may"),
-        (&["--gpu", "12.1", amd64[0], amd64[1]], "-cuda", "needs a CPU with AVX2"),
-        (&["--gpu", "GH200", amd64[0], amd64[1]], "-cuda", "comes with an Arm CPU"),
-    ] {
-        let pick = with_catalog(&catalog_of_two_platforms("cpu"), &[&["pick"], machine].concat());
-        assert_eq!(pick.stdout, format!("archfit:latest{tag}\n"), "{pick:?}");
-        assert!(pick.stderr.contains(says), "{pick:?}");
-    }
+    let runs = [
+        "GH200",
+        "T4 --platform=arm64",
+        "Orin",
+        "12.1 --platform=linux/amd64",
+        "GH200 --platform=linux/amd64",
+    ]
+    .map(|machine| {
+        let arguments = Vec::from_iter(["pick", "--gpu"].into_iter().chain(machine.split(' ')));
+        format!("# {machine}\n{}", with_catalog(&catalog_of_two_platforms("cpu"), &arguments))
+    });
+    insta::assert_snapshot!(runs.join("\n"));
 }
 
 #[test]
 fn affinity_is_for_this_image_or_the_named_variant() {
     let affinity =
         |arguments: &[&str]| with_catalog(&catalog("cuda"), &[&["affinity"], arguments].concat());
-    insta::assert_snapshot!(affinity(&["cuda-legacy"]).stdout);
+    insta::assert_snapshot!(format!("{}\n{}", affinity(&["gpu"]), affinity(&["cuda-legacy"])));
     assert_eq!(affinity(&["--json"]).json()["tags"][0], "archfit:latest-cuda");
-    let unknown = affinity(&["gpu"]);
-    assert!(unknown.code == 1 && unknown.stderr.contains("cuda, cuda-legacy, cpu"), "{unknown:?}");
 }
 
 #[test]
