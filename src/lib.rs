@@ -42,6 +42,8 @@ mod startup;
 
 // Public for the binary and the tests, and not a stable interface.
 #[doc(hidden)]
+pub mod binary;
+#[doc(hidden)]
 pub mod cli;
 #[doc(hidden)]
 pub mod decision;

@@ -23,6 +23,11 @@ pub fn printable(text: &str) -> String {
     safe
 }
 
+/// What follows the last slash.
+pub fn file_name(path: &str) -> &str {
+    path.rsplit('/').next().unwrap_or(path)
+}
+
 /// Digits alone: `str::parse` would also take a sign.
 pub(crate) fn number(text: &str) -> Option<u32> {
     text.bytes().all(|byte| byte.is_ascii_digit()).then(|| text.parse().ok())?

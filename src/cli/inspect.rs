@@ -3,7 +3,6 @@ use std::path::PathBuf;
 use anyhow::{Context, Result};
 
 use super::shared::print;
-use crate::decision::EXIT_WRONG_IMAGE;
 use crate::inspect::{Inspection, Question};
 
 #[derive(clap::Args)]
@@ -28,5 +27,5 @@ pub(super) fn run(Args { paths, question, json }: &Args) -> Result<u8> {
     }
     let report = inspection.report(question);
     print(if *json { serde_json::to_string_pretty(&report)? } else { report.to_text(question) })?;
-    Ok(if report.passes(question) { 0 } else { EXIT_WRONG_IMAGE })
+    Ok(report.exit_code(question))
 }

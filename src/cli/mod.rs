@@ -1,6 +1,7 @@
 //! The `archfit` binary. Stdout carries results only; everything else goes to stderr.
 
 mod affinity;
+pub mod batch;
 mod doctor;
 #[cfg(target_os = "linux")]
 mod exec;
@@ -62,6 +63,8 @@ enum Command {
     Inspect(inspect::Args),
     /// Print a completion script for a shell
     Completions { shell: clap_complete::Shell },
+    #[command(name = batch::SUBCOMMAND, hide = true)]
+    Batch { jobs: String },
     #[cfg(target_os = "linux")]
     #[command(name = worker::SUBCOMMAND, hide = true)]
     Worker { job: String },
@@ -125,6 +128,7 @@ fn run(command: Command) -> Result<u8> {
             Some(arguments) => run(parse(arguments)),
             None => Ok(exec::run(&args)),
         },
+        Command::Batch { jobs } => batch::run(&jobs),
         Command::Pick(args) => pick::run(&args),
         Command::Affinity(args) => affinity::run(&args),
         Command::Inspect(args) => inspect::run(&args),

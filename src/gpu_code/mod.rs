@@ -11,12 +11,10 @@ mod tally;
 mod toolkit;
 mod window;
 
-use std::ops::Range;
-
-use object::read::elf::{FileHeader, SectionHeader};
-use object::{Endianness, ReadRef, elf};
+use object::ReadRef;
 use serde::{Deserialize, Serialize};
 
+use crate::binary;
 use crate::gpu::ArchList;
 
 pub(crate) use search::Search;
@@ -25,7 +23,7 @@ pub(crate) use window::Window;
 
 pub use fatbin::FatbinError;
 pub use module::{Container, Entry, Form, Kind, Module};
-pub use tally::{Support, Tally, Tally as Coverage};
+pub use tally::{Support, Tally};
 
 /// All the GPU code in one file.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -79,23 +77,11 @@ impl GpuCode {
 fn loadable<'a>(search: Search, file: impl ReadRef<'a>) -> Vec<Module> {
     let Search { mut modules, copies, .. } = search;
     if !modules.is_empty() {
-        let linker_input = linker_input(file).unwrap_or_default();
+        // What the device linker was given never runs.
+        let linker_input = binary::section(file, "__nv_relfatbin").unwrap_or_default();
         modules.retain(|Module { range, .. }| {
             !copies.contains(&range.start) && !linker_input.contains(&(range.start as u64))
         });
     }
     modules
-}
-
-/// In a linked file, `__nv_relfatbin` is what the device linker was given: it never runs.
-fn linker_input<'a>(file: impl ReadRef<'a>) -> Option<Range<u64>> {
-    let header = elf::FileHeader64::<Endianness>::parse(file).ok()?;
-    let endian = header.endian().ok()?;
-    if header.e_type(endian) == elf::ET_REL {
-        return None;
-    }
-    let sections = header.sections(endian, file).ok()?;
-    let (_, section) = sections.section_by_name(endian, b"__nv_relfatbin")?;
-    let (start, length) = section.file_range(endian)?;
-    Some(start..start.checked_add(length)?)
 }

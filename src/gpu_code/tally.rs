@@ -58,11 +58,6 @@ enum Rank {
 }
 
 impl GpuCode {
-    /// The same as [`GpuCode::tally`].
-    pub fn coverage(&self, gpu: Capability) -> Tally {
-        self.tally(gpu)
-    }
-
     /// Counts the containers that have code for `gpu`. The main ones decide: the fatbins that span
     /// several generations if there are any, or else all fatbins, or else the loose code.
     pub fn tally(&self, gpu: Capability) -> Tally {

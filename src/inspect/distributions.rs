@@ -2,8 +2,9 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
-use super::facts::{File, file_name, folder};
-use super::report::{Reason, Verdict};
+use super::facts::{File, folder};
+use super::report::{Cause, Reason, Verdict};
+use crate::text::file_name;
 
 #[derive(Debug, Default)]
 pub(super) struct Distributions {
@@ -52,7 +53,7 @@ impl Distributions {
                 let [a, b] =
                     rivals.each_ref().map(|it| file_name(it).trim_end_matches(".dist-info"));
                 let text = format!("belongs to both {a} and {b}, so one has overwritten the other");
-                reasons.push(Reason { verdict: Verdict::Unknown, file: Some(path.clone()), text });
+                reasons.push(Reason::new(Verdict::Unknown, Cause::Overwritten, path, text));
             }
         }
         reasons

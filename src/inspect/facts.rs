@@ -4,10 +4,11 @@ use memchr::memmem;
 use object::ReadRef;
 use serde::{Deserialize, Serialize};
 
-use super::binary::Binary;
-use super::cuda_library::CudaLibrary;
+use crate::binary::Binary;
+use crate::binary::gpu_libraries::VersionedName;
 use crate::gpu::CudaVersion;
-use crate::gpu_code::{GpuCode, Search};
+use crate::gpu_code::{Container, GpuCode, Search};
+use crate::text::file_name;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(super) struct Facts {
@@ -24,6 +25,14 @@ pub(super) struct Facts {
 pub(super) struct File {
     pub path: String,
     pub facts: Facts,
+    /// The indexes of the containers that are each needed, because the program is made of them.
+    pub own_modules: Vec<usize>,
+}
+
+impl File {
+    pub(super) fn own_modules(&self) -> impl Iterator<Item = &Container> {
+        self.own_modules.iter().filter_map(|&index| self.facts.code.containers.get(index))
+    }
 }
 
 impl Facts {
@@ -39,9 +48,9 @@ impl Facts {
         start: &[u8],
     ) -> Self {
         let binary = Binary::parse(file);
-        let is_nvrtc = cuda_library(path).is_some_and(|library| library.stem == "nvrtc");
+        let is_nvrtc = VersionedName::of(path).is_some_and(|library| library.stem == "nvrtc");
         Self {
-            is_damaged: search.found_damage || binary.as_ref().is_some_and(|file| file.is_cut_off),
+            is_damaged: search.found_damage || binary.as_ref().is_some_and(|file| file.is_damaged),
             code: GpuCode::found_by(search, file),
             nvrtc_release: is_nvrtc.then(|| release(start)).flatten(),
             binary,
@@ -49,24 +58,26 @@ impl Facts {
     }
 
     pub(super) fn is_of_interest(&self, path: &str) -> bool {
-        !self.code.containers.is_empty() || self.binary.is_some() || cuda_library(path).is_some()
+        !self.code.containers.is_empty()
+            || self.binary.is_some()
+            || VersionedName::of(path).is_some()
     }
 
     pub(super) fn size_in_memory(&self) -> usize {
         let containers = self.code.containers.iter();
         let code =
             containers.map(|container| size_of_val(container) + size_of_val(&*container.entries));
-        code.chain(self.links().iter().map(String::len)).sum()
+        code.chain(self.binary.as_ref().map(Binary::size_in_memory)).sum()
     }
 
     pub(super) fn links(&self) -> &[String] {
-        self.binary.as_ref().map_or(&[], |binary| &binary.links)
+        self.binary.as_ref().map_or(&[], |binary| &binary.needed)
     }
 
     /// The newest of the CUDA libraries that it links.
     pub(super) fn linked_toolkit(&self) -> Option<(CudaVersion, &str)> {
         let links = self.links().iter();
-        links.filter_map(|name| Some((CudaLibrary::from_name(name)?.toolkit, &name[..]))).max()
+        links.filter_map(|name| Some((VersionedName::of(name)?.toolkit, &name[..]))).max()
     }
 
     /// Whether it has kernels. The device linker also leaves containers without any.
@@ -76,17 +87,9 @@ impl Facts {
     }
 }
 
-pub(super) fn file_name(path: &str) -> &str {
-    path.rsplit('/').next().unwrap_or(path)
-}
-
 /// The folder of `path`, with its last slash.
 pub(super) fn folder(path: &str) -> &str {
     &path[..path.len() - file_name(path).len()]
-}
-
-pub(super) fn cuda_library(path: &str) -> Option<CudaLibrary> {
-    CudaLibrary::from_name(file_name(path))
 }
 
 fn release(bytes: &[u8]) -> Option<CudaVersion> {

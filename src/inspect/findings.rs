@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use super::facts::Facts;
-use crate::gpu::Branch;
+use crate::binary::Binary;
 use crate::gpu_code::GpuCode;
 
 /// What one file holds or, if it is an archive, its members. It can be stored and used again under
@@ -59,19 +59,15 @@ impl Item {
 }
 
 impl Findings {
-    /// Whether all was read, and nothing bears on a verdict.
-    pub fn is_empty(&self) -> bool {
-        self.items.is_empty()
-    }
-
     /// The GPU code of the file itself. An archive has none of its own.
     pub fn gpu_code(&self) -> Option<&GpuCode> {
         self.own().map(|facts| &facts.code)
     }
 
-    /// The oldest driver for the CUDA libraries that the file links.
-    pub fn linked_floor(&self) -> Option<Branch> {
-        self.own()?.linked_toolkit().map(|(toolkit, _)| toolkit.sass_floor())
+    /// What the file itself says, if it is a program or library.
+    #[doc(hidden)]
+    pub fn binary(&self) -> Option<&Binary> {
+        self.own()?.binary.as_ref()
     }
 
     fn own(&self) -> Option<&Facts> {

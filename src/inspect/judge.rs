@@ -3,15 +3,15 @@
 use std::cmp::Reverse;
 use std::collections::HashSet;
 
-use super::cuda_library::is_idle_on;
-use super::facts::{File, file_name};
+use super::facts::File;
 use super::findings::Skipped;
 use super::nvrtc::Nvrtc;
 use super::parts::Part;
 use super::question::Question;
-use super::report::{Reason, Row, Verdict};
+use super::report::{Cause, Reason, Row, Verdict};
 use super::standing::{Outcome, Standing};
 use super::systems::BuiltFor;
+use crate::binary::gpu_libraries::is_idle_on;
 use crate::gpu::{Branch, Capability};
 
 /// The distributions in which a part has code for the GPU. `None` stands for all other files.
@@ -35,27 +35,27 @@ pub(super) struct Case<'a> {
 impl Case<'_> {
     pub(super) fn row(&self, gpu: Capability) -> Row {
         let standings = self.standings(gpu);
-        let with_code =
-            standings.iter().filter(|(_, standing)| standing.outcome != Outcome::NoCode);
+        let with_code = standings.iter().filter(|(_, standing)| standing.has_code());
         let served: Served = with_code.clone().map(|(part, _)| part.distribution).collect();
         let mut reasons = self.about_machine(gpu);
-        reasons.extend(about_parts(&standings, &served, gpu));
+        reasons.extend(self.about_parts(&standings, &served, gpu));
         reasons.extend(self.about_compilers(gpu));
         reasons.extend(self.overwrites.iter().cloned());
         for skipped in self.skipped.iter().filter(|skipped| skipped.may_hide_code) {
             let text = format!("was not read: {}", skipped.reason);
-            reasons.push(reason(Verdict::Unknown, &skipped.path, text));
+            reasons.push(Reason::new(Verdict::Unknown, Cause::Unread, &skipped.path, text));
         }
         reasons.sort_by_key(|reason| Reverse(reason.verdict));
 
         let otherwise = if self.has_kernels { Verdict::Yes } else { Verdict::NoGpuCode };
         let verdict = reasons.first().map_or(otherwise, |reason| reason.verdict);
         let lacks_code = standings.iter().any(|(part, standing)| {
-            standing.outcome == Outcome::NoCode && excuse(part, &served, gpu).is_none()
+            !standing.has_code() && self.excuse(part, &served, gpu).is_none()
         });
         let floor = with_code
             .filter_map(|(_, standing)| Some((standing.floor?, &standing.file.path)))
             .max();
+        let floor = if lacks_code { None } else { floor };
         let limited_by = match reasons.first() {
             Some(reason) => reason.file.clone(),
             None => floor.map(|(_, path)| path.clone()),
@@ -63,8 +63,9 @@ impl Case<'_> {
         Row {
             capability: gpu,
             verdict,
-            runs: verdict != Verdict::No,
-            min_driver: floor.filter(|_| !lacks_code).map(|(floor, _)| floor),
+            runs: (verdict != Verdict::Unknown).then_some(verdict != Verdict::No),
+            min_driver: floor.map(|(floor, _)| floor),
+            min_driver_set_by: floor.map(|(_, path)| path.clone()),
             limited_by,
             reasons,
             files: self.listed.iter().map(|file| file.facts.code.tally(gpu)).collect(),
@@ -80,9 +81,16 @@ impl Case<'_> {
             standings.extend(best.map(|best| (part, best)));
         }
         standings.sort_by_key(|(part, standing)| {
-            let floor = standing.floor.filter(|_| standing.outcome == Outcome::WrongDriver);
+            let floor =
+                if standing.outcome == Outcome::WrongDriver { standing.floor } else { None };
             let modules = standing.file.facts.code.containers.len();
-            Reverse((standing.outcome, floor, part.is_linked, modules))
+            Reverse((
+                !standing.has_code(),
+                standing.outcome == Outcome::WrongDriver,
+                floor,
+                part.is_linked,
+                modules,
+            ))
         });
         standings
     }
@@ -91,11 +99,12 @@ impl Case<'_> {
         let mut reasons = Vec::new();
         if let Some(platform) = self.question.platform {
             let text = |system| format!("is built for {system}, not {platform}");
-            let about =
-                |&(path, system): &BuiltFor| reason(Verdict::No, path, text(system.to_owned()));
+            let about = |&(path, system): &BuiltFor| {
+                Reason::new(Verdict::No, Cause::Platform, path, text(system.to_owned()))
+            };
             reasons.extend(self.foreign.iter().map(about));
         }
-        let Some(driver) = self.question.driver.filter(|_| !self.parts.is_empty()) else {
+        let (Some(driver), [_, ..]) = (self.question.driver, &self.parts[..]) else {
             return reasons;
         };
         let text = match (Branch::first_for(gpu), Branch::last_for(gpu)) {
@@ -109,7 +118,7 @@ impl Case<'_> {
             }
             _ => return reasons,
         };
-        reasons.push(Reason { verdict: Verdict::No, file: None, text });
+        reasons.push(Reason { verdict: Verdict::No, file: None, text, cause: Cause::Driver });
         reasons
     }
 
@@ -122,43 +131,46 @@ impl Case<'_> {
         }
         reasons
     }
-}
 
-fn about_parts(standings: &[(&Part, Standing)], served: &Served, gpu: Capability) -> Vec<Reason> {
-    let mut reasons = Vec::new();
-    for (part, standing) in standings {
-        let mut text = standing.why.clone();
-        if part.builds.len() > 1 {
-            text += &format!(", and none of its {} builds does better", part.builds.len());
+    fn about_parts(
+        &self,
+        standings: &[(&Part, Standing)],
+        served: &Served,
+        gpu: Capability,
+    ) -> Vec<Reason> {
+        let mut reasons = Vec::new();
+        for (part, standing) in standings {
+            let mut text = standing.why.clone();
+            if part.builds.len() > 1 {
+                text += &format!(", and none of its {} builds does better", part.builds.len());
+            }
+            let (verdict, cause) = match standing.outcome {
+                Outcome::Runs => continue,
+                Outcome::Unsure => (Verdict::Unknown, Cause::Unsure),
+                Outcome::WrongDriver => (Verdict::No, Cause::Driver),
+                Outcome::NoCode(cause) => match self.excuse(part, served, gpu) {
+                    Some(excuse) => {
+                        text += &format!("; {excuse}");
+                        (Verdict::Partly, cause)
+                    }
+                    None => (Verdict::No, cause),
+                },
+            };
+            reasons.push(Reason::new(verdict, cause, &standing.file.path, text));
         }
-        let verdict = match standing.outcome {
-            Outcome::Runs => continue,
-            Outcome::Unsure => Verdict::Unknown,
-            Outcome::WrongDriver => Verdict::No,
-            Outcome::NoCode => match excuse(part, served, gpu) {
-                Some(excuse) => {
-                    text += &format!("; {excuse}");
-                    Verdict::Partly
-                }
-                None => Verdict::No,
-            },
-        };
-        reasons.push(reason(verdict, &standing.file.path, text));
+        reasons
     }
-    reasons
-}
 
-/// Why the rest may do without a part that has no code for `gpu`. Python imports some modules only
-/// on the GPUs that they are for, but a distribution in which nothing has code has no such excuse.
-fn excuse(part: &Part, served: &Served, gpu: Capability) -> Option<&'static str> {
-    if part.builds.iter().all(|file| is_idle_on(file_name(&file.path), gpu)) {
-        return (!served.is_empty()).then_some("programs call it only on newer GPUs");
+    /// Why the rest may do without a part that has no code for `gpu`. Python imports some modules only
+    /// on the GPUs that they are for, but a distribution in which nothing has code has no such excuse.
+    fn excuse(&self, part: &Part, served: &Served, gpu: Capability) -> Option<&'static str> {
+        if part.builds.iter().all(|file| is_idle_on(&file.path, gpu)) {
+            return (!served.is_empty()).then_some("programs call it only on newer GPUs");
+        }
+        let is_optional = !self.question.needs_every_file
+            && part.distribution.is_some()
+            && !part.is_linked
+            && served.contains(&part.distribution);
+        is_optional.then_some("no other file links it")
     }
-    let is_optional =
-        part.distribution.is_some() && !part.is_linked && served.contains(&part.distribution);
-    is_optional.then_some("no other file links it")
-}
-
-fn reason(verdict: Verdict, file: &str, text: String) -> Reason {
-    Reason { verdict, file: Some(file.to_owned()), text }
 }

@@ -3,17 +3,8 @@
 
 use std::fs::File;
 use std::io;
-use std::path::Path;
 
 use memmap2::Mmap;
-
-use crate::gpu_code::GpuCode;
-
-/// The GPU code in a file of any size. [`Inspection::read`](super::Inspection::read) also looks
-/// into archives.
-pub fn scan_file(path: &Path) -> io::Result<GpuCode> {
-    with_bytes(&File::open(path)?, GpuCode::scan)
-}
 
 pub(super) fn with_bytes<T>(file: &File, read: impl FnOnce(&[u8]) -> T) -> io::Result<T> {
     // SAFETY: the bytes are only searched, with bounds checks. If another process shortens the

@@ -10,8 +10,6 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
-mod binary;
-mod cuda_library;
 mod distributions;
 mod facts;
 mod findings;
@@ -30,20 +28,17 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use crate::gpu::Capability;
-use crate::gpu_code::GpuCode;
 use distributions::Distributions;
 use facts::{Facts, File};
 use findings::Item;
 use judge::Case;
 
-pub use cuda_library::is_idle_on;
 pub use findings::{Findings, Skipped};
-pub use mapping::scan_file;
-pub use question::{Machine, Question};
+pub use question::Question;
 #[doc(hidden)]
 pub use read::{LARGEST_ARCHIVE, TarMember, for_each_tar_member};
 pub use render::align;
-pub use report::{FileReport, Reason, Report, Row, Verdict};
+pub use report::{Cause, FileReport, Reason, Report, Row, Verdict};
 
 /// What was read of several files, which are judged together.
 #[derive(Debug, Default)]
@@ -69,15 +64,18 @@ impl Inspection {
         Ok(())
     }
 
-    /// Adds a file of which only the GPU code is known.
-    pub fn add(&mut self, path: String, code: GpuCode) {
-        self.add_item(path, Item::File(Facts { code, ..Facts::default() }));
-    }
-
     /// Adds a file that was read before.
     pub fn add_findings(&mut self, path: &str, findings: &Findings) {
         for (rest, item) in &findings.items {
             self.add_item(format!("{path}{rest}"), item.clone());
+        }
+    }
+
+    /// Says that the program is made of these containers of the file at `path`. Each of them must
+    /// then have code for the GPU, where a library may choose among its own.
+    pub fn add_own_modules(&mut self, path: &str, indexes: Vec<usize>) {
+        if let Some(file) = self.files.iter_mut().find(|file| file.path == path) {
+            file.own_modules = indexes;
         }
     }
 
@@ -88,7 +86,7 @@ impl Inspection {
 
     fn add_item(&mut self, path: String, item: Item) {
         match item {
-            Item::File(facts) => self.files.push(File { path, facts }),
+            Item::File(facts) => self.files.push(File { path, facts, own_modules: Vec::new() }),
             Item::Installed(names) => self.distributions.add_list(&path, &names),
             Item::Wheel => self.distributions.add_wheel(&path),
             Item::Skipped { reason, may_hide_code } => {
@@ -120,11 +118,11 @@ impl Inspection {
     }
 
     /// The files whose GPU code is not judged, because only a Python package's tests use it.
-    pub fn test_data(&self) -> impl Iterator<Item = &str> {
+    fn test_data(&self) -> impl Iterator<Item = &str> {
         self.files.iter().filter(|file| self.is_test_data(file)).map(|file| &*file.path)
     }
 
-    fn is_test_data(&self, File { path, facts }: &File) -> bool {
+    fn is_test_data(&self, File { path, facts, .. }: &File) -> bool {
         facts.binary.is_none() && !facts.code.is_empty() && self.distributions.is_in_tests(path)
     }
 
@@ -153,7 +151,12 @@ impl Inspection {
             question,
             listed: &listed,
             has_kernels,
-            parts: parts::parts(&subjects, &self.files, &self.distributions),
+            parts: parts::parts(
+                &subjects,
+                &self.files,
+                &self.distributions,
+                question.needs_every_file,
+            ),
             compilers: nvrtc::shipped(&self.files),
             foreign,
             skipped: &skipped,
@@ -175,32 +178,12 @@ impl Inspection {
         };
         Report {
             schema: 1,
+            platform: self.images.first().map(|(_, platform)| platform.clone()),
             files: listed.iter().map(describe).collect(),
             problems: problems.map(Reason::to_string).collect(),
             generations,
             notes,
             skipped,
         }
-    }
-
-    /// What the verdict for `gpu` says of each shipped NVRTC that may not compile for it.
-    pub fn nvrtc_limits(&self, gpu: Capability) -> Vec<Reason> {
-        nvrtc::shipped(&self.files).iter().filter_map(|nvrtc| nvrtc.objection(gpu)).collect()
-    }
-
-    /// Why files cannot run on `machine`. Empty if no verdict is `no`.
-    pub fn problems(&self, machine: &Machine) -> Vec<String> {
-        self.report(&machine.into()).problems
-    }
-
-    /// The [`Report`] for `machine`, as JSON.
-    pub fn to_json(&self, machine: &Machine) -> serde_json::Result<String> {
-        serde_json::to_string_pretty(&self.report(&machine.into()))
-    }
-
-    /// The [`Report`] for `machine`, as text.
-    pub fn to_text(&self, machine: &Machine) -> String {
-        let question = machine.into();
-        self.report(&question).to_text(&question)
     }
 }

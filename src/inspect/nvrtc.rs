@@ -1,7 +1,8 @@
 //! Whether a shipped NVRTC, CUDA's compiler for run time, knows a GPU.
 
-use super::facts::{File, cuda_library, folder};
-use super::report::{Reason, Verdict};
+use super::facts::{File, folder};
+use super::report::{Cause, Reason, Verdict};
+use crate::binary::gpu_libraries::VersionedName;
 use crate::gpu::{Capability, CudaVersion};
 
 #[derive(Debug)]
@@ -14,7 +15,7 @@ pub(super) struct Nvrtc<'a> {
 
 pub(super) fn shipped(files: &[File]) -> Vec<Nvrtc<'_>> {
     let libraries: Vec<_> =
-        files.iter().filter_map(|file| Some((file, cuda_library(&file.path)?))).collect();
+        files.iter().filter_map(|file| Some((file, VersionedName::of(&file.path)?))).collect();
     let mut found = Vec::new();
     for (file, library) in libraries.iter().filter(|(_, library)| library.stem == "nvrtc") {
         // NVRTC's own name keeps one minor through a major, but that of its companion does not.
@@ -46,6 +47,6 @@ impl Nvrtc<'_> {
             None => return None,
         };
         let text = format!("is NVRTC {version}, which {text}");
-        Some(Reason { verdict, file: Some(self.path.to_owned()), text })
+        Some(Reason::new(verdict, Cause::Compiler, self.path, text))
     }
 }

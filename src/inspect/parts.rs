@@ -3,8 +3,9 @@
 use std::collections::{BTreeMap, HashMap};
 
 use super::distributions::Distributions;
-use super::facts::{File, file_name};
+use super::facts::File;
 use crate::gpu::build_of;
+use crate::text::file_name;
 
 /// One file, or its builds for several toolkits or archs, of which one is loaded.
 pub(super) struct Part<'a> {
@@ -19,10 +20,14 @@ pub(super) fn parts<'a>(
     subjects: &[&'a File],
     all: &'a [File],
     distributions: &'a Distributions,
+    needs_every_file: bool,
 ) -> Vec<Part<'a>> {
     let library = |file: &'a File| {
         if let Some((arch, name)) = build_of(&file.path) {
             return Some((file.path.strip_suffix(&format!("{arch}/{name}"))?, name.to_owned()));
+        }
+        if needs_every_file {
+            return None;
         }
         let (distribution, path) = distributions.of(&file.path)?;
         Some((distribution, without_toolkit(path)?))
@@ -45,9 +50,9 @@ pub(super) fn parts<'a>(
             names.iter().filter_map(|name| linkers.get(name)).flatten().copied().collect();
         // A build that is linked from outside its own toolkit's files is no longer a choice.
         let is_choice = linkers.iter().all(|&linker| library(linker).is_some());
-        let index = match library(file).filter(|_| is_choice) {
-            Some(library) => *part_of_library.entry(library).or_insert(parts.len()),
-            None => parts.len(),
+        let index = match library(file) {
+            Some(library) if is_choice => *part_of_library.entry(library).or_insert(parts.len()),
+            _ => parts.len(),
         };
         if index == parts.len() {
             let distribution = distributions.of(&file.path).map(|(distribution, _)| distribution);

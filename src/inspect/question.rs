@@ -3,19 +3,6 @@
 use crate::cpu::Platform;
 use crate::gpu::{self, Branch, Capability, Card};
 
-/// GPUs and a driver. [`Question`] also has the CPU, and the flags that `inspect` takes.
-#[derive(Clone, Debug, Default, clap::Args)]
-#[non_exhaustive]
-pub struct Machine {
-    /// A GPU, as 8.6, sm_86 or a name such as "GTX 1080"; repeat it for several
-    #[arg(long = "gpu", value_name = "GPU", value_parser = gpu::lookup)]
-    pub gpus: Vec<Capability>,
-
-    /// The driver's version, such as 550 or 550.144.03
-    #[arg(long, value_name = "VERSION", requires = "gpus")]
-    pub driver: Option<Branch>,
-}
-
 /// What `inspect` is asked. Without GPUs, each generation gets a verdict and none fails.
 #[derive(Clone, Debug, Default, clap::Args)]
 #[non_exhaustive]
@@ -39,6 +26,11 @@ pub struct Question {
     /// List every file with its targets, every reason, and all that was skipped
     #[arg(long)]
     pub details: bool,
+
+    /// Whether every file is needed, as it is for a claim: also the modules that a Python package
+    /// may never import, and each of a library's builds for different toolkits.
+    #[arg(skip)]
+    pub needs_every_file: bool,
 }
 
 impl Question {
@@ -46,10 +38,10 @@ impl Question {
     pub fn new(gpus: Vec<Card>, driver: Option<Branch>) -> Self {
         Self { gpus, driver, ..Self::default() }
     }
-}
 
-impl From<&Machine> for Question {
-    fn from(machine: &Machine) -> Self {
-        Self::new(machine.gpus.iter().map(|&gpu| gpu.into()).collect(), machine.driver)
+    /// Whether every file runs on `gpus`.
+    pub fn of_claim(gpus: impl IntoIterator<Item = Capability>) -> Self {
+        let gpus = gpus.into_iter().map(Card::from).collect();
+        Self { gpus, needs_every_file: true, ..Self::default() }
     }
 }

@@ -2,12 +2,11 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use super::facts::file_name;
 use super::question::Question;
 use super::report::{Reason, Report, Row, Verdict};
 use crate::gpu::{Branch, Generation};
 use crate::gpu_code::{Support, Tally};
-use crate::text::{join, printable};
+use crate::text::{file_name, join, printable};
 
 /// Without `--details`, no list is longer than this.
 const MOST_LINES: usize = 5;
@@ -18,8 +17,14 @@ impl Report {
         let has_no_code = self.generations.iter().all(|row| row.verdict == Verdict::NoGpuCode);
         let lead = if has_no_code { "no GPU code found".to_owned() } else { self.table(question) };
         let notes = self.notes.iter().map(|note| format!("note: {}", printable(note)));
-        let sections =
-            [lead, self.file_list(question), join(notes, "\n"), self.skipped_list(question)];
+        let platform = self.platform.as_ref().map(|it| format!("platform: {}", printable(it)));
+        let sections = [
+            platform.unwrap_or_default(),
+            lead,
+            self.file_list(question),
+            join(notes, "\n"),
+            self.skipped_list(question),
+        ];
         join(sections.iter().filter(|section| !section.is_empty()), "\n\n")
     }
 

@@ -9,6 +9,9 @@ use super::question::Question;
 use crate::gpu::{ArchList, Branch, Capability};
 use crate::gpu_code::Tally;
 
+const EXIT_NO: u8 = 3;
+const EXIT_UNKNOWN: u8 = 4;
+
 /// Whether files run on a GPU. Ordered from best to worst.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "kebab-case")]
@@ -32,6 +35,9 @@ pub enum Verdict {
 pub struct Report {
     /// The version of this layout.
     pub schema: u32,
+    /// What the image is for, such as `linux/amd64`, if an image was read.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub platform: Option<String>,
     /// The files with GPU code.
     pub files: Vec<FileReport>,
     /// One row for each GPU that was asked about, or else for each generation.
@@ -65,10 +71,13 @@ pub struct Row {
     pub capability: Capability,
     /// The worst verdict among the reasons.
     pub verdict: Verdict,
-    /// False only for [`Verdict::No`].
-    pub runs: bool,
+    /// False for [`Verdict::No`], and `None` for [`Verdict::Unknown`].
+    pub runs: Option<bool>,
     /// The oldest driver that loads the code, if there is code for the GPU and it says so.
     pub min_driver: Option<Branch>,
+    /// The file that sets `min_driver`.
+    #[serde(skip)]
+    pub min_driver_set_by: Option<String>,
     /// The file of the first reason, or else the one that sets `min_driver`.
     pub limited_by: Option<String>,
     /// What keeps the verdict from being a yes, worst first.
@@ -87,14 +96,50 @@ pub struct Reason {
     pub file: Option<String>,
     /// What follows the file's path in the sentence.
     pub text: String,
+    /// What kind of reason it is.
+    #[serde(skip)]
+    pub cause: Cause,
+}
+
+/// The kinds of [`Reason`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[non_exhaustive]
+pub enum Cause {
+    /// The file has no code for the GPU.
+    NoCode,
+    /// Some of its modules have, but not the ones that count.
+    Gaps,
+    /// It is built for another OS or CPU.
+    Platform,
+    /// The driver does not suit the code or the GPU.
+    Driver,
+    /// The bytes do not say.
+    Unsure,
+    /// The file was not read.
+    Unread,
+    /// Two Python distributions install it.
+    Overwritten,
+    /// It is a compiler for run time that may not know the GPU.
+    Compiler,
+}
+
+impl Reason {
+    pub(super) fn new(verdict: Verdict, cause: Cause, file: &str, text: String) -> Self {
+        Self { verdict, file: Some(file.to_owned()), text, cause }
+    }
 }
 
 impl Report {
-    /// Whether `inspect` exits 0 for `question`.
-    pub fn passes(&self, question: &Question) -> bool {
-        let passes =
-            |row: &Row| if question.strict { row.verdict == Verdict::Yes } else { row.runs };
-        question.gpus.is_empty() || self.generations.iter().all(passes)
+    /// What `inspect` exits with for `question`: 3 for a no, and else 4 for an unknown.
+    pub fn exit_code(&self, question: &Question) -> u8 {
+        let asked = self.generations.iter().take(question.gpus.len());
+        match asked.map(|row| row.verdict).max() {
+            None | Some(Verdict::Yes) => 0,
+            Some(_) if question.strict => EXIT_NO,
+            Some(Verdict::No) => EXIT_NO,
+            Some(Verdict::Unknown) => EXIT_UNKNOWN,
+            Some(Verdict::NoGpuCode | Verdict::Partly) => 0,
+        }
     }
 }
 

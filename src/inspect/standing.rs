@@ -2,8 +2,9 @@
 
 use super::facts::File;
 use super::question::Question;
+use super::report::Cause;
 use crate::gpu::{Branch, Capability};
-use crate::gpu_code::Support;
+use crate::gpu_code::{GpuCode, Support};
 
 /// From best to worst.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -12,7 +13,7 @@ pub(super) enum Outcome {
     Unsure,
     /// It has code for the GPU, which the driver cannot load.
     WrongDriver,
-    NoCode,
+    NoCode(Cause),
 }
 
 pub(super) struct Standing<'a> {
@@ -24,32 +25,47 @@ pub(super) struct Standing<'a> {
 }
 
 impl<'a> Standing<'a> {
+    pub(super) fn has_code(&self) -> bool {
+        !matches!(self.outcome, Outcome::NoCode(_))
+    }
+
     pub(super) fn of(file: &'a File, gpu: Capability, question: &Question) -> Self {
         let tally = file.facts.code.tally(gpu);
         let linked = file.facts.linked_toolkit();
         let linked_floor = linked.map(|(toolkit, _)| toolkit.sass_floor());
-        let floor = tally.min_driver.max(linked_floor);
+        let own_floor = file.own_modules().filter_map(|it| it.choose(gpu)?.min_driver).max();
+        let floor = tally.min_driver.max(linked_floor).max(own_floor);
         let standing = |outcome, why| Self { file, outcome, floor, why };
 
         if let (Some(binary), Some(platform)) = (&file.facts.binary, question.platform)
             && binary.system != platform.to_string()
         {
             let why = format!("is built for {}, not {platform}", binary.system);
-            return standing(Outcome::NoCode, why);
+            return standing(Outcome::NoCode(Cause::Platform), why);
         }
+        let gaps = file.own_modules().filter(|module| module.choose(gpu).is_none());
+        let gaps = GpuCode { containers: gaps.cloned().collect() };
         match (tally.support, linked) {
             (Support::None, _) => {
-                return standing(Outcome::NoCode, format!("has no code for {gpu}"));
+                return standing(Outcome::NoCode(Cause::NoCode), format!("has no code for {gpu}"));
+            }
+            _ if !gaps.is_empty() => {
+                let (lacking, total) = (gaps.containers.len(), file.own_modules.len());
+                let why = format!(
+                    "has no code for {gpu} in {lacking} of the program's {total} modules, which hold {}",
+                    gaps.archs()
+                );
+                return standing(Outcome::NoCode(Cause::Gaps), why);
             }
             (Support::Doubtful, _) => {
                 let (matching, total) = (tally.matching, tally.total);
                 let why =
                     format!("has only stray code for {gpu}, in {matching} of {total} modules");
-                return standing(Outcome::NoCode, why);
+                return standing(Outcome::NoCode(Cause::Gaps), why);
             }
             (Support::Unchecked, Some((toolkit, name))) if toolkit.has_dropped(gpu) => {
                 let why = format!("links {name}, and CUDA {} has dropped {gpu}", toolkit.major);
-                return standing(Outcome::NoCode, why);
+                return standing(Outcome::NoCode(Cause::Driver), why);
             }
             _ => {}
         }
@@ -59,7 +75,7 @@ impl<'a> Standing<'a> {
             _ if tally.native == 0 => " (its code is PTX)".to_owned(),
             _ => String::new(),
         };
-        let sure_floor = tally.min_driver_without_loose.max(linked_floor);
+        let sure_floor = tally.min_driver_without_loose.max(linked_floor).max(own_floor);
         match (sure_floor, question.driver, Branch::last_for(gpu)) {
             (Some(floor), _, Some(last)) if floor > last => standing(
                 Outcome::WrongDriver,

@@ -43,7 +43,10 @@ pub(super) fn generations(
     }
     let found_with = |system: &str| known(system.parse().unwrap_or(Platform::Amd64));
     let mut gpus: BTreeSet<_> = images.iter().flat_map(|(_, system)| found_with(system)).collect();
-    for File { facts, .. } in files.iter().filter(|_| images.is_empty()) {
+    if !gpus.is_empty() {
+        return gpus;
+    }
+    for File { facts, .. } in files {
         match &facts.binary {
             _ if facts.code.is_empty() => {}
             Some(binary) => gpus.extend(found_with(&binary.system)),

@@ -74,10 +74,14 @@ impl Folder {
         let (json, text) = (self.json(arguments), self.run(arguments));
         let row = &json["generations"][0];
         assert_eq!(row["verdict"], verdict, "{arguments}: {json:#}");
-        assert_eq!(row["runs"], verdict != "no");
+        let (runs, code) = match verdict {
+            "no" => (Value::Bool(false), 3),
+            "unknown" => (Value::Null, 4),
+            _ => (Value::Bool(true), 0),
+        };
+        assert_eq!((&row["runs"], text.code), (&runs, code));
         assert_eq!(json["problems"].as_array().unwrap().is_empty(), verdict != "no");
         assert!(text.stdout.contains(words), "{arguments}: {}", text.stdout);
-        assert_eq!(text.code, if verdict == "no" { 3 } else { 0 });
         let strict = self.run(&format!("{arguments} --strict")).code;
         assert_eq!(strict, if verdict == "yes" { 0 } else { 3 });
     }

@@ -156,3 +156,12 @@ fn the_generations_are_those_of_the_codes_cpu() {
     assert_eq!(verdicts(&code, "a.so --platform arm64"), ["absent", "unknown", "yes"]);
     assert_eq!(verdicts(&fatbin(&[121]), "a.so"), ["no", "absent", "yes"]);
 }
+
+#[test]
+fn a_library_that_repeats_a_name_without_end_is_not_taken_as_read() {
+    let name = "x".repeat(1000);
+    let parse =
+        |count| archfit::binary::Binary::parse(&library(&vec![&*name; count], b"")[..]).unwrap();
+    assert_eq!((parse(1000).needed.len(), parse(1000).is_damaged), (1000, false));
+    assert_eq!((parse(2000).needed.len(), parse(2000).is_damaged), (1047, true));
+}

@@ -56,7 +56,7 @@ fn ptx_text_is_found_and_prose_about_it_is_not() {
     ] {
         let code = GpuCode::scan(text.as_bytes());
         assert_eq!(code.archs(), archs("", "80"));
-        assert_eq!(code.coverage(sm("90")).min_driver, Some(Branch(555)));
+        assert_eq!(code.tally(sm("90")).min_driver, Some(Branch(555)));
     }
     for text in [
         "sys.version 3.11 is fine",
@@ -69,15 +69,13 @@ fn ptx_text_is_found_and_prose_about_it_is_not() {
 
 #[test]
 fn a_cpu_program_has_no_gpu_code() {
-    assert!(
-        archfit::inspect::scan_file(env!("CARGO_BIN_EXE_archfit").as_ref()).unwrap().is_empty()
-    );
+    assert!(GpuCode::scan(&std::fs::read(env!("CARGO_BIN_EXE_archfit")).unwrap()).is_empty());
 }
 
 #[test]
 fn the_driver_floor_follows_the_content() {
     let floor =
-        |name: &str, gpu: &str| GpuCode::scan(&sample_fatbin(name)).coverage(sm(gpu)).min_driver;
+        |name: &str, gpu: &str| GpuCode::scan(&sample_fatbin(name)).tally(sm(gpu)).min_driver;
     assert_eq!(floor("cuda12.6-eight-archs", "80"), Some(Branch(525)));
     assert_eq!(floor("cuda13.0-eight-archs", "120"), Some(Branch(580)));
     assert_eq!(floor("cuda13.0-debug", "80"), Some(Branch(580)));
@@ -91,7 +89,7 @@ fn the_driver_floor_follows_the_content() {
 fn a_few_native_modules_are_support_and_a_few_stray_ptx_ones_are_not() {
     let old = sample_fatbin("cuda12.6-eight-archs");
     let support = |other: &[u8], gpu: &str| {
-        GpuCode::scan(&[&old, &old, other].concat()).coverage(sm(gpu)).support
+        GpuCode::scan(&[&old, &old, other].concat()).tally(sm(gpu)).support
     };
     assert_eq!(support(PTX.as_bytes(), "86"), Support::Full);
     assert_eq!(support(PTX.as_bytes(), "120"), Support::Doubtful);
@@ -109,7 +107,7 @@ fn a_few_native_modules_are_support_and_a_few_stray_ptx_ones_are_not() {
     assert_eq!(support(PTX.as_bytes(), "37"), Support::None);
 
     let floor = |bytes: &[u8]| {
-        GpuCode::scan(&[&old, PTX.as_bytes(), bytes].concat()).coverage(sm("80")).min_driver
+        GpuCode::scan(&[&old, PTX.as_bytes(), bytes].concat()).tally(sm("80")).min_driver
     };
     assert_eq!(
         (floor(b""), floor(PTX.replace("sm_80", "sm_90").as_bytes())),
@@ -120,7 +118,7 @@ fn a_few_native_modules_are_support_and_a_few_stray_ptx_ones_are_not() {
 #[test]
 fn code_that_no_driver_runs_is_not_called_support() {
     assert_eq!(
-        GpuCode::scan(&sample_fatbin("cuda13.0-lto")).coverage(sm("37")).support,
+        GpuCode::scan(&sample_fatbin("cuda13.0-lto")).tally(sm("37")).support,
         Support::Unchecked
     );
 }
@@ -160,7 +158,7 @@ fn a_container_without_kernels_is_listed_but_is_no_support() {
     );
     assert_eq!(code.archs(), archs("75 80", "75 80"));
     assert_eq!(
-        [sm("75"), sm("80")].map(|gpu| code.coverage(gpu).support),
+        [sm("75"), sm("80")].map(|gpu| code.tally(gpu).support),
         [Support::None, Support::Full]
     );
 }

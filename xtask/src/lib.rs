@@ -48,7 +48,6 @@ pub mod internals {
     pub use crate::build::{Environment, Plan, crate_licences, gencode_arguments};
     pub use crate::commands::simulator_for;
     pub use crate::commands::{command_line, exit_code, print};
-    pub use crate::image::elf::Linkage;
     pub use crate::platform::System;
     pub use crate::support::hint::{Explain, hinted};
     pub use crate::support::size::ByteSize;

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use super::Reader;
-use crate::inspect::facts::file_name;
+use crate::text::file_name;
 
 #[derive(Default)]
 pub(super) struct Links {

@@ -14,9 +14,10 @@ mod zstd;
 use std::fs::File;
 use std::io::{self, Read, Seek};
 
-use super::facts::{Facts, file_name};
+use super::facts::Facts;
 use super::findings::{Findings, Item};
 use super::mapping;
+use crate::text::file_name;
 use format::{Format, START, read_start};
 use limits::{DEEPEST, Usage, refusal, require};
 

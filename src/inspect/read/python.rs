@@ -1,6 +1,7 @@
 //! The lists in which an installed Python distribution names its files.
 
-use crate::inspect::facts::{file_name, folder};
+use crate::inspect::facts::folder;
+use crate::text::file_name;
 
 /// The `RECORD` of PyTorch is 1 MB.
 pub(super) const LARGEST_LIST: usize = 16 << 20;

@@ -6,8 +6,8 @@ use std::ops::Range;
 use object::ReadRef;
 
 use super::format::read_start;
+use crate::binary;
 use crate::gpu_code::{LARGEST_VIEW, Search, Window};
-use crate::inspect::binary;
 use crate::inspect::facts::Facts;
 
 /// A larger file keeps this much of its start, which is where a library has the names it links.

@@ -8,11 +8,10 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::{env, io};
 
-use object::read::elf::{FileHeader, ProgramHeader};
-use object::{Endianness, ReadCache, elf};
 use rustix::fs::{Access, access};
 
 use super::SONAME;
+use crate::binary::Binary;
 
 /// What `execvp` searches when there is no `PATH`.
 const DEFAULT_PATH: &str = "/bin:/usr/bin";
@@ -60,12 +59,7 @@ pub(crate) fn resolve(name: &OsStr) -> Option<PathBuf> {
 }
 
 fn loader_of(program: &Path) -> Option<PathBuf> {
-    let file = &ReadCache::new(File::open(program).ok()?);
-    let header = elf::FileHeader64::<Endianness>::parse(file).ok()?;
-    let endian = header.endian().ok()?;
-    let segments = header.program_headers(endian, file).ok()?;
-    let path = segments.iter().find_map(|segment| segment.interpreter(endian, file).ok()?)?;
-    Some(OsStr::from_bytes(path).into())
+    Binary::linked_elf(program).ok()??.interpreter.map(PathBuf::from)
 }
 
 fn shebang_of(program: &Path) -> Option<PathBuf> {

@@ -1,5 +1,3 @@
-use super::put;
-
 pub const AMD64: usize = 62;
 pub const ARM64: usize = 183;
 
@@ -59,4 +57,9 @@ pub fn dll(links: &[&str], body: &[u8]) -> Vec<u8> {
         put::<4>(&mut file, at, value);
     }
     file
+}
+
+/// Writes `value` over the `N` bytes at `offset`, little endian.
+pub fn put<const N: usize>(bytes: &mut [u8], offset: usize, value: usize) {
+    bytes[offset..offset + N].copy_from_slice(&(value as u64).to_le_bytes()[..N]);
 }

@@ -11,7 +11,7 @@ use super::stack::Stack;
 use crate::config::{self, Healthcheck, Variant};
 use crate::image::contents::Contents;
 use crate::image::conventions::{self, BIN_FOLDER, GATE, LAYER_ANNOTATION};
-use crate::image::forward_compat;
+use crate::image::loader;
 use crate::oci::Image;
 use crate::oci::spec::{Annotations, ImageConfig, RootFs, RunConfig};
 use crate::workspace::Checkout;
@@ -115,7 +115,7 @@ fn environment(variant: &Variant, base: &RunConfig, contents: &Contents) -> Vec<
     // Whatever else these hold, the gate and the driver must be found.
     for (name, required) in [
         ("PATH", &[BIN_FOLDER][..]),
-        ("LD_LIBRARY_PATH", &forward_compat::library_path(contents, variant.target)),
+        ("LD_LIBRARY_PATH", &loader::driver_path(contents, variant.target)),
     ] {
         let given = variables.remove(name).unwrap_or_default();
         let folders: indexmap::IndexSet<&str> = given

@@ -11,11 +11,11 @@ use rayon::prelude::*;
 
 use super::portable;
 use crate::image::contents::{Changes, Reader};
-use crate::image::cuda_names;
 use crate::oci::{Content, Digest, Layer, Layout, Node, Tree, file_name};
 use crate::support::{cache, files, remembered};
 use crate::toolchain::{Prefix, Toolchain};
 use crate::workspace::Paths;
+use archfit::binary::gpu_libraries;
 
 const WORTH_SHARING: u64 = 16 << 20;
 
@@ -83,7 +83,7 @@ fn key(tree: &Tree, toolchain: &Toolchain) -> Result<Digest> {
         Node::File { mode, content: Content::File(path) } => {
             let bytes = match prefix_of(toolchain, path) {
                 // NVIDIA's libraries ship unchanged, so they are the same from any set of packages.
-                Some(_) if cuda_names::is_cuda(file_name(name)) => {
+                Some(_) if gpu_libraries::is_cuda(file_name(name)) => {
                     remembered::digest_of(path)?.to_string()
                 }
                 // A prefix is named after its packages, and the shared one has `strip`.

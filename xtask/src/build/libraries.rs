@@ -12,11 +12,11 @@ use super::messages::Made;
 use super::rust::Compiled;
 use crate::config::{self, Variant};
 use crate::image::conventions::{DRIVER_NEEDS, PRIVATE_LIBRARY_FOLDER, SYSTEM_LIBRARY_FOLDER};
-use crate::image::cuda_names::{companions, is_driver_library};
-use crate::image::elf::Linkage;
 use crate::oci::{Change, Content, Entry, Filesystem, Kind, Node, Tree};
 use crate::support::hint::hinted;
 use crate::toolchain::{Prefix, Toolchain};
+use archfit::binary::Binary;
+use archfit::binary::gpu_libraries::{companions, is_driver_library};
 
 const SYSTEM_FOLDERS: [&str; 7] = [
     "/lib",
@@ -196,7 +196,7 @@ fn needs_beyond(tree: &Tree) -> Result<Vec<(String, Vec<PathBuf>)>> {
     let mut missing = Vec::new();
     for (path, node) in &tree.0 {
         let Node::File { content: Content::File(source), .. } = node else { continue };
-        let Some(linkage) = Linkage::of_file(source)? else { continue };
+        let Some(linkage) = Binary::linked_elf(source)? else { continue };
         let folder = path.rsplit_once('/').unwrap_or_default().0;
         let is_shipped = |soname: &str| {
             let mut folders = linkage.search_folders(folder);
@@ -209,7 +209,7 @@ fn needs_beyond(tree: &Tree) -> Result<Vec<(String, Vec<PathBuf>)>> {
 
 /// Each soname that a file needs, with the folders that its own RPATH adds.
 fn needs(path: &Path) -> Result<Vec<(String, Vec<PathBuf>)>> {
-    let linkage = Linkage::of_file(path)?.unwrap_or_default();
+    let linkage = Binary::linked_elf(path)?.unwrap_or_default();
     let origin = path.parent().unwrap_or(path).display().to_string();
     // An absolute RPATH would reach this machine's own libraries, which no lock covers.
     let nearby: Vec<PathBuf> = linkage

@@ -2,7 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use crate::config::CudaLibrary;
+use archfit::binary::gpu_libraries::CudaLibrary;
+
+use crate::config;
 
 /// How GNU ld, lld and rustc itself say it. The library's name follows.
 const COMPLAINTS: [&str; 3] =
@@ -18,7 +20,7 @@ pub(super) fn hint(messages: &str) -> Option<String> {
             CudaLibrary::named(plain).map(|library| library.package_to_link(plain != name)),
         );
     }
-    (!packages.is_empty()).then(|| CudaLibrary::how_to_add(&Vec::from_iter(packages)))
+    (!packages.is_empty()).then(|| config::how_to_add(&Vec::from_iter(packages)))
 }
 
 #[cfg(test)]

@@ -12,7 +12,7 @@ use object::ReadCache;
 use object::read::archive::ArchiveFile;
 
 use crate::config::Variant;
-use crate::image::contents::Contents;
+use crate::image::contents::{Contents, FileFacts};
 use crate::image::own_code::{Listed, Listing, Place, is_compiled_for};
 use crate::oci::{Content, Node, Tree};
 use crate::support::files;
@@ -43,9 +43,11 @@ pub(super) fn list(
 ) -> Result<Listing> {
     let mut listing = Listing::default();
     let Some(gpu) = &variant.gpu else { return Ok(listing) };
+    let has_gpu_code =
+        |file: &&FileFacts| file.findings.gpu_code().is_some_and(|it| !it.is_empty());
     for &(path, source) in compiled {
         let path = contents.real_path(path).unwrap_or_else(|| path.to_owned());
-        let Some(file) = contents.file(&path).filter(|file| !file.gpu_code.is_empty()) else {
+        let Some(file) = contents.file(&path).filter(has_gpu_code) else {
             continue;
         };
         let (claims, build) = (

@@ -7,14 +7,15 @@ use anyhow::{Context, Result};
 use archfit::catalog::{Catalog, GpuSupport, OtherCode};
 use archfit::cpu::Platform;
 use archfit::gpu::{ArchList, Capability, Claim, Fit, claims_on};
-use archfit::gpu_code::{GpuCode, Kind};
+use archfit::gpu_code::Kind;
+use archfit::inspect::{Inspection, Question};
 use archfit::pack::{CATALOG_FILE, DEFAULT_FOLDER, checksum};
 
 use super::per_arch;
 use crate::config::Variant;
-use crate::image::contents::{Contents, FileFacts};
+use crate::image::contents::Contents;
 use crate::image::own_code::{Listing, OwnFile};
-use crate::image::platforms;
+use crate::image::{conventions, platforms};
 use crate::oci::{Node, Tree};
 use crate::support::files;
 
@@ -38,22 +39,17 @@ pub(super) fn assemble(
     if let Some(support) = &mut own_entry.gpu {
         let own_files = own_code.files(below);
         catalog.builds = per_arch::describe(variant, support, &own_files);
-        let is_other_code = |path: &str, code: &GpuCode| {
-            !code.is_empty() && !Path::new(path).starts_with(DEFAULT_FOLDER)
-        };
-        for (path, file) in below.files().filter(|(path, file)| is_other_code(path, &file.gpu_code))
-        {
+        let is_waived = |path: &str| variant.waivers.iter().any(|waiver| waiver.covers(path));
+        raise_floors(on, support, &below.inspection(own_code, |path| !is_waived(path)));
+        for (path, code) in below.gpu_code().filter(|(path, _)| !conventions::is_in_pack(path)) {
             let waiver = variant
                 .waivers
                 .iter()
                 .find(|waiver| waiver.covers(path))
                 .map(|waiver| waiver.reason.clone());
             let own = own_files.iter().find(|own| own.path == path);
-            if waiver.is_none() {
-                raise_floors(on, support, path, file, own);
-            }
             let archs = own.and_then(|own| served_despite_gaps(on, &support.of_file(path), own));
-            let archs = archs.unwrap_or_else(|| file.gpu_code.archs());
+            let archs = archs.unwrap_or_else(|| code.archs());
             catalog.other_code.push(OtherCode::new(path.to_owned(), archs, waiver));
         }
     }
@@ -87,18 +83,13 @@ fn served_despite_gaps(on: Platform, support: &GpuSupport, own: &OwnFile) -> Opt
     (!lacking.is_empty()).then_some(archs)
 }
 
-fn raise_floors(
-    on: Platform,
-    support: &mut GpuSupport,
-    path: &str,
-    file: &FileFacts,
-    own: Option<&OwnFile>,
-) {
-    for claim in claims_on(&support.of_file(path).archs, on) {
+fn raise_floors(on: Platform, support: &mut GpuSupport, inspection: &Inspection) {
+    let claims = claims_on(&support.archs, on);
+    let report = inspection.report(&Question::of_claim(claims.iter().map(|claim| claim.gpu)));
+    for (claim, row) in claims.iter().zip(report.generations) {
         let floor =
             if claim.through_ptx { &mut support.ptx_min_driver } else { &mut support.min_driver };
-        let needed = file.min_driver(claim.gpu).max(own.and_then(|own| own.min_driver(claim.gpu)));
-        *floor = needed.map_or(*floor, |needed| needed.max(*floor));
+        *floor = row.min_driver.map_or(*floor, |needed| needed.max(*floor));
     }
     support.ptx_min_driver = support.ptx_min_driver.max(support.min_driver);
 }

@@ -6,10 +6,10 @@ use anyhow::{Result, ensure};
 use memchr::memmem;
 use xshell::Shell;
 
-use crate::image::cuda_names;
-use crate::image::elf::Linkage;
 use crate::support::files;
 use crate::toolchain::Prefix;
+use archfit::binary::Binary;
+use archfit::binary::gpu_libraries;
 
 /// Strips a package's library, and takes the install prefix out of it. Says whether it wrote `copy`.
 pub(super) fn write_copy(
@@ -20,7 +20,8 @@ pub(super) fn write_copy(
 ) -> Result<bool> {
     let name = library.file_name().unwrap_or_default().to_string_lossy();
     // NVIDIA's libraries are huge, have neither, and may be passed on only unchanged.
-    let Some(linkage) = Linkage::of_file(library)?.filter(|_| !cuda_names::is_cuda(&name)) else {
+    let Some(linkage) = Binary::linked_elf(library)?.filter(|_| !gpu_libraries::is_cuda(&name))
+    else {
         return Ok(false);
     };
     let mut bytes = files::read(library)?;

@@ -18,14 +18,11 @@ use crate::image::conventions;
 use crate::image::platforms;
 use crate::image::program::Program;
 use crate::image::record::{Built, Evidence, Pass};
-use crate::locks::Lock;
 use crate::oci::Digest;
 use crate::platform::System;
 use crate::support::finding::{self, Finding};
 use crate::support::{progress, tool};
-use crate::toolchain::Prefix;
-use crate::trial::emulator::Emulator;
-use crate::trial::{Outcome, Smoke, SmokeOptions, simulator};
+use crate::trial::{self, Launcher, Outcome, Rig, SmokeOptions, Unattended};
 use crate::workspace::Project;
 
 const MOST_CONTAINERS: usize = 16;
@@ -44,7 +41,7 @@ pub fn audit_all(
     reuse: Reuse,
 ) -> Result<Vec<Finding>> {
     let mut findings = Vec::new();
-    for (variant, built) in images {
+    for (variant, built) in images.iter_mut() {
         let fingerprint = fingerprint(project, variant)?;
         if let Some(pass) = built
             .record
@@ -56,13 +53,20 @@ pub fn audit_all(
             continue;
         }
         let _step = progress::step("Auditing", variant.label());
-        let own = audit::audit(variant, &project.catalog_for(variant)?, &built.image, reader);
+        let own = audit::variant(variant, &project.catalog_for(variant)?, &built.image, reader);
         let program = reader.image(&built.image).ok().map(|contents| Program::inspect(&contents));
         built.record.audit = pass(variant, fingerprint, Evidence::Inspected, program, &own);
         built.record.withdraw_outdated(variant);
         built.save()?;
         findings.extend(own);
     }
+    // An image that cannot be read has been reported.
+    let read = Vec::from_iter(images.iter().filter_map(|(variant, built)| {
+        Some((*variant, &built.image, reader.image(&built.image).ok()?))
+    }));
+    let family =
+        Vec::from_iter(read.iter().map(|(variant, image, contents)| (*variant, *image, contents)));
+    findings.extend(audit::compare_variants(&family, &project.config.may_differ));
     finding::conclude("the audit", findings)
 }
 
@@ -92,7 +96,7 @@ pub fn smoke_all(
     thread::scope(|scope| {
         let removal = scope.spawn(|| engine.remove_leftovers(owner.short()));
         for (variant, _) in images.iter() {
-            rigs.entry(variant.target).or_insert_with(|| Rig::new(project, variant));
+            rigs.entry(variant.target).or_insert_with(|| Rig::of_variant(project, variant));
         }
         removal.join().expect("it does not panic")
     })?;
@@ -120,18 +124,13 @@ pub fn smoke_all(
         // Saved first, so that a run which dies here leaves no older pass standing.
         built.save()?;
         let rig = rigs[&variant.target].as_ref().map_err(|error| anyhow!("{error:#}"))?;
-        let smoke = Smoke {
-            engine,
-            simulator: &rig.simulator,
-            emulator: rig.emulator.as_ref(),
+        let containers = Unattended {
+            launcher: Launcher { engine, rig, image: &built.image, id: &id },
             owner: owner.short(),
             timeout: Duration::from_secs(options.smoke_timeout),
-            tries_gpu: options.tries_gpu_if(is_emulated),
-            require_gpu: options.require_gpu,
         };
-        let contents = reader.image(&built.image)?;
         let Outcome { evidence, program, findings } =
-            smoke.test(variant, &built.image, &contents, &id)?;
+            trial::smoke(&containers, variant, &reader.image(&built.image)?, options)?;
         let emulated = rig.emulator.as_ref().map(|emulator| emulator.name.clone());
         let passed = pass(variant, fingerprint, evidence, Some(program), &findings);
         built.record.smoke = passed.map(|pass| Pass { emulated, ..pass });
@@ -148,22 +147,8 @@ pub fn smoke_all(
     finding::conclude("the smoke test", findings.concat())
 }
 
-/// What runs the images of one platform. Any of its variants gives the same.
-pub struct Rig {
-    pub simulator: PathBuf,
-    pub emulator: Option<Emulator>,
-}
-
-impl Rig {
-    pub fn new(project: &Project, variant: &Variant) -> Result<Self> {
-        let (host, lock) = (System::host()?, Lock::read(&project.paths.lock(variant))?);
-        let simulator = simulator::build(&Prefix::install_shared(host, variant, &lock)?)?;
-        Ok(Self { simulator, emulator: Emulator::install(host, variant, &lock)? })
-    }
-}
-
 pub fn simulator_for(project: &Project, variant: &Variant) -> Result<PathBuf> {
-    Rig::new(project, variant).map(|rig| rig.simulator)
+    Rig::of_variant(project, variant).map(|rig| rig.simulator)
 }
 
 fn pass(

@@ -71,7 +71,6 @@ fn run_checks(
     report: &mut Report,
 ) -> Result<()> {
     report.warnings.extend(checks::audit_all(project, images, reader, Reuse::Allowed)?);
-    report.warnings.extend(crate::audit::installed::on_bases(&project.config, images, reader)?);
     let engine = args.engine.find();
     if args.no_smoke {
         progress::line("warning: the smoke test did not run, because of --no-smoke");

@@ -1,13 +1,13 @@
 use anyhow::Result;
 use archfit::gpu::{self, Branch, Capability, LookupError};
 
-use super::checks::{self, Rig};
+use super::checks;
 use super::{OnlyPlatform, open_built};
 use crate::engine::EngineChoice;
 use crate::platform::System;
 use crate::support::progress;
-use crate::trial as smoke;
-use crate::trial::simulator::{self, Host};
+use crate::trial::simulator::Host;
+use crate::trial::{Launcher, Machine, Rig};
 use crate::workspace::Project;
 
 #[derive(clap::Args)]
@@ -40,17 +40,14 @@ pub(super) fn run(project: &Project, args: &Args) -> Result<u8> {
     let (variant, built) =
         open_built(project, std::slice::from_ref(&args.variant), only)?.remove(0);
     let engine = args.engine.find()?;
-    let mut container = smoke::without_gpu(&checks::load(engine, &built)?);
-    container.arguments.clone_from(&args.arguments);
-    let Rig { simulator, emulator } = Rig::new(project, variant)?;
-    Host { driver: args.driver, gpus: args.gpus.clone() }.attach(&simulator, &mut container);
-    simulator::attach_kept_ptx(&built.image, &mut container);
+    let (id, rig) = (checks::load(engine, &built)?, Rig::of_variant(project, variant)?);
     progress::status("Simulating", format_args!("driver {}; no real GPU is used", args.driver));
-    if let Some(emulator) = emulator {
+    if let Some(emulator) = &rig.emulator {
         progress::status("Emulating", format_args!("{} with {}", variant.target, emulator.name));
-        emulator.wrap(&built.image, &mut container);
     }
-    let status = engine.run_attached(&container)?;
+    let machine = Machine::Simulated(Host { driver: args.driver, gpus: args.gpus.clone() });
+    let launcher = Launcher { engine, rig: &rig, image: &built.image, id: &id };
+    let status = launcher.run_attached(&machine, &args.arguments)?;
     Ok(status.code().and_then(|code| code.try_into().ok()).unwrap_or(1))
 }
 

@@ -5,18 +5,19 @@ use anyhow::{Context, Result, ensure};
 use archfit::gpu::{Branch, Capability};
 
 use super::Report;
-use crate::audit::family::{self, Member, Named};
+use crate::audit::{self, Audited, MayDiffer, Named};
 use crate::config::Waiver;
 use crate::engine::EngineChoice;
 use crate::image::{Opened, Opener};
 use crate::oci::Layout;
+use crate::platform::System;
 use crate::release::breaking;
 use crate::report::verification::Verification;
 use crate::support::finding::{self, Finding};
 use crate::support::hint::hinted;
 use crate::support::{cache, progress};
 use crate::trial::SmokeOptions;
-use crate::trial::launch::Launcher;
+use crate::trial::probe::Probe;
 
 #[derive(clap::Args)]
 pub(super) struct Args {
@@ -30,7 +31,7 @@ pub(super) struct Args {
     may_differ: Vec<String>,
 
     /// Excuse the findings about the files that match; repeat it for several
-    #[arg(long, value_name = "GLOB=REASON", value_parser = family::parse_waiver)]
+    #[arg(long, value_name = "GLOB=REASON", value_parser = audit::parse_waiver)]
     waive: Vec<Waiver>,
 
     /// The last release of each image, in the same order; fail if a GPU or the UID is lost
@@ -41,9 +42,9 @@ pub(super) struct Args {
     #[arg(long, requires = "previous")]
     allow_breaking: bool,
 
-    /// Read each tag's image for this platform, such as linux/arm64
+    /// Read each tag's image for this platform, such as linux/arm64, and fail if it has none
     #[arg(long)]
-    platform: Option<archfit::cpu::Platform>,
+    platform: Option<System>,
 
     /// Launch no kernel, so that no engine is needed
     #[arg(long, conflicts_with = "require_gpu")]
@@ -62,38 +63,40 @@ pub(super) fn run(args: &Args, folder: &Path, report: &mut Report) -> Result<()>
     };
     let (images, previous) = (parse(&args.images)?, parse(&args.previous)?);
     ensure_paired(&images, &previous)?;
-    let platform = super::inspect::platform(args.platform);
+    let platform = args.platform.unwrap_or(System::DEFAULT).into();
     let opener = Opener { folder, engine: &args.engine, platform };
-    let launcher = Launcher { engine: &args.engine, options: &args.smoke, is_off: args.no_smoke };
+    let probe = Probe { engine: &args.engine, options: &args.smoke, is_off: args.no_smoke };
 
-    let (mut members, mut findings) = (Vec::new(), Vec::new());
+    let (mut family, mut launches, mut findings) = (Vec::new(), Vec::new(), Vec::new());
     let mut unmatched = Vec::from_iter(&args.waive);
     for named in &images {
-        members.push(with_image(&opener, named, |Opened { image, contents, is_in_engine }| {
+        with_image(&opener, args.platform, named, |Opened { image, contents, is_in_engine }| {
             unmatched.retain(|waiver| !contents.files().any(|(path, _)| waiver.covers(path)));
-            let mut member = Member::new(named, &image, &contents, &args.waive);
-            let (audit, has_glibc) = member.audit(&image, &contents, &args.waive);
-            let in_engine = is_in_engine.then_some(&*named.image);
-            let (launch, problem) = launcher.launch(&member, &image, in_engine, has_glibc);
-            member.launch = launch;
-            findings.extend(audit.into_iter().chain(problem.map(|it| it.in_variant(&member.name))));
-            member
-        })?);
+            let mut audited = audit::image(named, &image, &contents, &args.waive);
+            let (launch, problem) =
+                probe.launch(&audited, &image, is_in_engine.then_some(&named.image));
+            findings.append(&mut audited.findings);
+            findings.extend(problem.map(|it| it.in_variant(&audited.name)));
+            family.push(audited);
+            launches.push(launch);
+        })?;
     }
     for Waiver { file, .. } in unmatched {
         let hint = "a glob with a slash must match the whole path, so start it with / or *";
         findings.push(Finding::warning(format!("--waive {file:?} matches no file"), hint));
     }
-    let (packages, disagreements) = family::compare(&members, &args.may_differ);
+    let may_differ = MayDiffer { patterns: &args.may_differ, setting: "--may-differ" };
+    let siblings = Vec::from_iter(family.iter().map(Audited::as_sibling));
+    let (packages, disagreements) = audit::compare(&siblings, &may_differ);
     findings.extend(disagreements);
-    for (named, new) in previous.iter().zip(&members) {
-        let old = with_image(&opener, named, |opened| {
-            Member::new(named, &opened.image, &opened.contents, &args.waive)
+    for (named, new) in previous.iter().zip(&family) {
+        let old = with_image(&opener, args.platform, named, |opened| {
+            audit::image(named, &opened.image, &opened.contents, &args.waive)
         })?;
-        findings.extend(losses(&old, new, &members, args.allow_breaking));
+        findings.extend(losses(&old, new, &family, args.allow_breaking));
     }
 
-    report.verification = Some(Verification::new(&members, packages));
+    report.verification = Some(Verification::new(&family, &launches, packages));
     report.warnings = finding::conclude("the verification", findings)?;
     Ok(())
 }
@@ -113,17 +116,25 @@ fn ensure_paired(images: &[Named], previous: &[Named]) -> Result<()> {
 }
 
 /// Any copy of the image lives for as long as `examine` runs.
-fn with_image<T>(opener: &Opener, named: &Named, examine: impl FnOnce(Opened) -> T) -> Result<T> {
+fn with_image<T>(
+    opener: &Opener,
+    platform: Option<System>,
+    named: &Named,
+    examine: impl FnOnce(Opened) -> T,
+) -> Result<T> {
     let scratch = cache::scratch()?;
     let step = progress::step("Reading", named.label());
     let opened = opener.read(&named.image, &Layout::at(scratch.path()));
     drop(step);
+    let opened = opened.and_then(|opened| {
+        platform.map_or(Ok(()), |wanted| opened.ensure_platform(wanted)).map(|()| opened)
+    });
     opened.map(examine).with_context(|| format!("cannot read the image {}", named.label()))
 }
 
 /// Bytes are held against bytes, because a tag keeps working on a GPU that its claim leaves out.
-fn losses(old: &Member, new: &Member, release: &[Member], are_allowed: bool) -> Vec<Finding> {
-    let mut breaks = breaking::lost_among(old, new, release);
+fn losses(old: &Audited, new: &Audited, release: &[Audited], are_allowed: bool) -> Vec<Finding> {
+    let mut breaks = breaking::lost_among(old, new, release, new.target.platform);
     if let (Some(before), Some(after)) = (old.user.uid, new.user.uid) {
         let (before, after) = (before.to_string(), after.to_string());
         breaks.extend(breaking::changed_uid(&new.name, &before, &after, &old.name));
@@ -137,7 +148,7 @@ fn losses(old: &Member, new: &Member, release: &[Member], are_allowed: bool) -> 
     breaks.into_iter().map(finding).collect()
 }
 
-impl breaking::Served for Member {
+impl breaking::Served for Audited {
     fn tag(&self) -> &str {
         &self.name
     }

@@ -1,6 +1,5 @@
 //! The only reader of images.yaml. It hands out variants with the shared settings already merged in.
 
-mod cuda_libraries;
 mod naming;
 mod other_lock;
 mod per_arch;
@@ -23,7 +22,6 @@ use crate::platform::System;
 use crate::support::hint::{docs_page, hinted};
 use crate::support::size::ByteSize;
 use crate::support::yaml::Document;
-pub use cuda_libraries::CudaLibrary;
 pub use other_lock::OtherLock;
 pub use schema::{Base, ExtraFile, Healthcheck, Waiver};
 pub use spec::Spec;
@@ -184,4 +182,10 @@ pub fn parse_repository(text: &str) -> Result<String, String> {
     text.parse::<values::Repository>()
         .map(|repository| repository.0)
         .map_err(|error| error.to_string())
+}
+
+/// The next step, for a variant whose linker lacks `packages`.
+pub fn how_to_add(packages: &[String]) -> String {
+    let (list, tool) = (packages.join(", "), crate::support::tool::name());
+    format!("add {list} to the variant's `packages` in {PATH}, then run `{tool} lock`")
 }

@@ -7,18 +7,12 @@ use std::thread;
 use std::time::Duration;
 
 use anyhow::{Result, anyhow, bail};
+use archfit::cli::batch::Output;
 use wait_timeout::ChildExt;
 
-const MOST_KEPT: usize = 1 << 20;
+const MOST_KEPT: usize = 16 << 20;
 /// A process that the command left behind can hold its output open for good.
 const LAST_OUTPUT: Duration = Duration::from_secs(5);
-
-#[derive(Debug)]
-pub struct Output {
-    pub code: Option<i32>,
-    pub stdout: String,
-    pub stderr: String,
-}
 
 /// A command that has started. Its output is drained as it comes, so it never blocks on it.
 pub(super) struct Running {

@@ -18,8 +18,8 @@ use crate::oci::spec::Platform;
 use crate::oci::{Image, Layout, archive};
 use crate::support::hint::hinted;
 
+pub use archfit::cli::batch::Output;
 pub use build::Dockerfile;
-pub use capture::Output;
 pub use container::Container;
 
 /// For commands that only ask or name something.

@@ -1,28 +1,26 @@
-//! Reads an image's layers into what matters about each file: its hash, its linkage and its GPU code.
+//! Reads an image's layers into what matters about each file: its hash, what it links and its GPU code.
 
 use std::collections::HashMap;
 use std::fs;
 use std::io::{self, Read};
-use std::os::fd::AsRawFd;
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use archfit::gpu::{Branch, Capability};
 use archfit::gpu_code::GpuCode;
 use archfit::inspect::Findings;
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 use wildmatch::WildMatch;
 
-use crate::image::cuda_names::is_forward_compat;
-use crate::image::elf::Linkage;
-use crate::image::executable::{Executable, HEAD_LENGTH};
 use crate::image::packages::{self, Installed, Package};
+use crate::image::script::{HEAD_LENGTH, Script};
 use crate::oci::{Change, Digest, Filesystem, Hashing, Image, Layer, Layout, file_name};
 use crate::support::{cache, files, tool};
+use archfit::binary::Binary;
+use archfit::binary::gpu_libraries::is_forward_compat;
 
 /// A larger file is spooled to disk and mapped, which bounds our memory.
 const LARGEST_IN_MEMORY: u64 = 48 << 20;
@@ -41,9 +39,7 @@ const KEPT_PREFIXES: [&str; 5] = [
 #[derive(Debug, Serialize, Deserialize)]
 pub struct FileFacts {
     pub digest: Digest,
-    pub linkage: Option<Linkage>,
-    pub executable: Option<Executable>,
-    pub gpu_code: GpuCode,
+    pub script: Option<Script>,
     /// All that a verdict needs, the members of an archive included.
     pub findings: Findings,
     pub bytes: Option<Vec<u8>>,
@@ -52,15 +48,18 @@ pub struct FileFacts {
 }
 
 impl FileFacts {
-    /// The sonames that the loader must find for it.
-    pub fn links(&self) -> impl Iterator<Item = &str> {
-        self.linkage.iter().flat_map(|linkage| &linkage.needed).map(String::as_str)
+    /// What it says of itself, if it is a Linux program or shared library.
+    pub fn linked_elf(&self) -> Option<&Binary> {
+        self.findings.binary().filter(|binary| binary.is_linked_elf)
     }
 
-    /// The oldest driver for the file's code for `gpu`, and for the CUDA libraries that it links.
-    pub fn min_driver(&self, gpu: Capability) -> Option<Branch> {
-        let tally = self.gpu_code.tally(gpu);
-        tally.min_driver.max(self.findings.linked_floor().filter(|_| tally.matching > 0))
+    pub fn soname(&self) -> Option<&str> {
+        self.linked_elf()?.soname.as_deref()
+    }
+
+    /// The sonames that the loader must find for it.
+    pub fn links(&self) -> impl Iterator<Item = &str> {
+        self.linked_elf().into_iter().flat_map(|elf| &elf.needed).map(String::as_str)
     }
 }
 
@@ -70,6 +69,12 @@ pub type Changes = Arc<Vec<Change<FileFacts>>>;
 impl Contents {
     pub fn installed(&self) -> Installed {
         Installed::among(self, |file| &file.packages)
+    }
+
+    /// Each file with GPU code of its own, but for the driver's. An archive has none.
+    pub fn gpu_code(&self) -> impl Iterator<Item = (&str, &GpuCode)> {
+        let code = self.files().filter_map(|(path, file)| Some((path, file.findings.gpu_code()?)));
+        code.filter(|(path, code)| !code.is_empty() && !is_forward_compat(path))
     }
 
     /// The UID of the account `name`.
@@ -171,11 +176,7 @@ fn read_layer(layout: &Layout, layer: &Layer) -> Result<Vec<Change<FileFacts>>> 
 pub(super) fn file_reader() -> impl FnMut(&str, u64, &mut dyn Read) -> Result<FileFacts> {
     let mut kept = 0;
     move |path, size, file| {
-        let mut facts = read_file(path, size, file)?;
-        if is_forward_compat(path) {
-            // The driver's own kernels say nothing about where a program runs.
-            (facts.gpu_code, facts.findings) = Default::default();
-        }
+        let facts = read_file(path, size, file)?;
         kept += facts.bytes.as_ref().map_or(0, Vec::len);
         ensure!(
             kept <= MOST_KEPT,
@@ -192,13 +193,10 @@ fn read_file(path: &str, size: u64, file: &mut dyn Read) -> Result<FileFacts> {
         file.read_to_end(&mut bytes)?;
         let is_kept = KEPT_PREFIXES.iter().any(|prefix| path.starts_with(prefix))
             && !path.ends_with(".fatbin");
-        let findings = Findings::of_bytes(path, &bytes);
         return Ok(FileFacts {
             digest: Digest::of(&bytes),
-            linkage: Linkage::parse(&bytes[..]),
-            executable: Executable::of(&bytes),
-            gpu_code: own_code(&findings, || Ok(GpuCode::scan(&bytes)))?,
-            findings,
+            script: Script::of(&bytes),
+            findings: Findings::of_bytes(path, &bytes),
             packages: packages::recorded_in(path, &bytes),
             bytes: is_kept.then_some(bytes),
         });
@@ -210,29 +208,13 @@ fn read_file(path: &str, size: u64, file: &mut dyn Read) -> Result<FileFacts> {
     io::copy(&mut io::BufReader::with_capacity(1 << 20, file), &mut spool)
         .with_context(|| format!("cannot copy {path} to {}", folder.display()))?;
     let (digest, _, spool) = spool.finish();
-    let copy = PathBuf::from(format!("/proc/self/fd/{}", spool.as_raw_fd()));
     let mut head = [0; HEAD_LENGTH];
     spool.read_exact_at(&mut head, 0)?;
-    let findings = Findings::of_file(path, &spool);
     Ok(FileFacts {
         digest,
-        executable: Executable::of(&head),
-        linkage: Linkage::of_file(&copy)?,
-        gpu_code: own_code(&findings, || archfit::inspect::scan_file(&copy))?,
-        findings,
+        script: Script::of(&head),
+        findings: Findings::of_file(path, &spool),
         bytes: None,
         packages: Vec::new(),
     })
-}
-
-/// The audit takes an archive for one file, with the code that shows in its bytes.
-fn own_code(
-    findings: &Findings,
-    scan: impl FnOnce() -> io::Result<GpuCode>,
-) -> io::Result<GpuCode> {
-    match findings.gpu_code() {
-        Some(code) => Ok(code.clone()),
-        None if findings.is_empty() => Ok(GpuCode::default()),
-        None => scan(),
-    }
 }

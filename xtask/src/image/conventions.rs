@@ -14,8 +14,8 @@ pub const BIN_FOLDER: &str = "/usr/local/bin";
 pub const SYSTEM_LIBRARY_FOLDER: &str = "/usr/lib64";
 /// On a base, libraries go here and are found by RUNPATH, so they shadow none of the base's.
 pub const PRIVATE_LIBRARY_FOLDER: &str = "/usr/local/lib/archfit";
-/// Where GKE mounts the driver. The simulator is mounted there too.
-pub const GKE_DRIVER_FOLDER: &str = "/usr/local/nvidia/lib64";
+/// Where GKE mounts the driver.
+const GKE_DRIVER_FOLDER: &str = "/usr/local/nvidia/lib64";
 pub const LOADER_CACHE: &str = "/etc/ld.so.cache";
 /// In a layout's folder, and outside its image: the PTX of the pack's machine code.
 pub const KEPT_PTX_FOLDER: &str = "ptx";
@@ -42,6 +42,15 @@ pub fn driver_folders(target: System) -> Vec<&'static str> {
 
 /// The one driver library that an image may stand in for.
 pub const LIBCUDA: &str = "libcuda.so.1";
+
+/// The name of the file at `path` within the pack, if it is in there.
+pub fn pack_name(path: &str) -> Option<&str> {
+    path.strip_prefix(DEFAULT_FOLDER)?.strip_prefix('/')
+}
+
+pub fn is_in_pack(path: &str) -> bool {
+    pack_name(path).is_some()
+}
 
 /// Off the loader's path. The gate adds it for the program, and only where there is no driver.
 pub fn stand_in_folder() -> String {

@@ -1,40 +1,33 @@
 //! An image's files, as `archfit inspect` judges them.
 
-use std::collections::BTreeSet;
-
+use archfit::binary::gpu_libraries::is_forward_compat;
 use archfit::inspect::Inspection;
 
-use super::contents::{Contents, FileFacts};
+use super::contents::Contents;
+use super::own_code::Listing;
 use crate::oci::Image;
 
-pub fn inspect(image: &Image, contents: &Contents) -> Inspection {
-    inspect_where(image, contents, |_| true)
-}
-
 /// Of the files whose paths `counts` accepts.
-pub fn inspect_where(
-    image: &Image,
-    contents: &Contents,
-    counts: impl Fn(&str) -> bool,
-) -> Inspection {
-    let mut inspection = contents.inspection(counts);
+pub fn inspection(image: &Image, contents: &Contents, counts: impl Fn(&str) -> bool) -> Inspection {
+    let own_code = Listing::of(&image.config.config).unwrap_or_default();
+    let mut inspection = contents.inspection(&own_code, counts);
     inspection.add_image("the image".to_owned(), image.config.platform.to_string());
     inspection
 }
 
 impl Contents {
     /// No link is listed as skipped, because every file that one can lead to is read.
-    pub fn inspection(&self, counts: impl Fn(&str) -> bool) -> Inspection {
+    pub fn inspection(&self, own_code: &Listing, counts: impl Fn(&str) -> bool) -> Inspection {
         let mut inspection = Inspection::default();
-        for (path, file) in self.files().filter(|(path, _)| counts(path)) {
+        // The driver's own kernels say nothing about where a program runs.
+        for (path, file) in
+            self.files().filter(|(path, _)| !is_forward_compat(path) && counts(path))
+        {
             inspection.add_findings(path, &file.findings);
         }
+        for file in own_code.files(self) {
+            inspection.add_own_modules(file.path, file.indexes());
+        }
         inspection
-    }
-
-    /// Its files, without the GPU code that only a Python package's tests use.
-    pub fn files_but_test_data(&self) -> impl Iterator<Item = (&str, &FileFacts)> {
-        let ignored = BTreeSet::from_iter(self.inspection(|_| true).test_data().map(str::to_owned));
-        self.files().filter(move |(path, _)| !ignored.contains(*path))
     }
 }

@@ -10,6 +10,7 @@ use super::contents::{self, Changes, Contents, Reader};
 use crate::engine::{Engine, EngineChoice};
 use crate::oci::spec::{self, Descriptor, Platform};
 use crate::oci::{Digest, Image, Layout, Streamed, archive};
+use crate::platform::System;
 use crate::registry;
 use crate::support::hint::{Explain, hinted};
 
@@ -27,7 +28,27 @@ pub struct Opener<'a> {
     /// Where relative paths start.
     pub folder: &'a Path,
     pub engine: &'a EngineChoice,
+    /// Which of a tag's images is read.
     pub platform: Platform,
+}
+
+impl Opened {
+    /// A tag with one image gives that image, whatever platform was asked for.
+    pub fn ensure_platform(&self, wanted: System) -> Result<()> {
+        let own = &self.image.config.platform;
+        let hint = if self.is_in_engine {
+            format!(
+                "the engine holds no {wanted} image under that name; write docker:// before it to ask its registry"
+            )
+        } else {
+            format!("name an image for {wanted}, or leave --platform out")
+        };
+        anyhow::ensure!(
+            *own == wanted.into(),
+            hinted(format!("it is for {own}, and --platform is {wanted}"), hint)
+        );
+        Ok(())
+    }
 }
 
 impl Opener<'_> {

@@ -3,12 +3,12 @@
 
 use std::collections::BTreeMap;
 
-use archfit::gpu::{Branch, Capability, Target};
+use archfit::gpu::{Capability, Target};
 use archfit::gpu_code::Container;
 use serde::{Deserialize, Serialize};
 
-use super::contents::Contents;
-use super::conventions::{BIN_FOLDER, OWN_CODE_LABEL};
+use super::contents::{Contents, FileFacts};
+use super::conventions::OWN_CODE_LABEL;
 use crate::oci::Digest;
 use crate::oci::spec::RunConfig;
 
@@ -23,7 +23,7 @@ pub struct Listed {
     pub modules: Vec<Place>,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Copy, Serialize, Deserialize)]
 pub struct Place {
     /// Among the file's containers.
     pub index: usize,
@@ -34,71 +34,56 @@ pub struct Place {
 pub struct OwnFile<'a> {
     pub path: &'a str,
     pub modules: Vec<&'a Container>,
-    /// Where they start. `None` where every module counts, since the listing does not fit the file.
-    offsets: Option<Vec<usize>>,
+    places: Vec<Place>,
 }
 
 impl Listing {
-    /// For an image without the label, the programs stand in.
-    pub fn files_of<'a>(run: &RunConfig, contents: &'a Contents) -> Vec<OwnFile<'a>> {
-        match run
-            .labels
-            .get(OWN_CODE_LABEL)
-            .and_then(|json| serde_json::from_str::<Self>(json).ok())
-        {
-            Some(listing) => listing.files(contents),
-            None => {
-                Self::default().select(contents, |path| path.starts_with(&format!("{BIN_FOLDER}/")))
-            }
-        }
+    /// `None` for an image that archfit did not build.
+    pub fn of(run: &RunConfig) -> Option<Self> {
+        serde_json::from_str(run.labels.get(OWN_CODE_LABEL)?).ok()
     }
 
+    /// Whether each file that it lists is there, unchanged.
+    pub fn is_true_of(&self, contents: &Contents) -> bool {
+        self.0
+            .iter()
+            .all(|(path, listed)| contents.file(path).is_some_and(|it| it.digest == listed.digest))
+    }
+
+    /// Without the files that a later layer has replaced.
     pub fn files<'a>(&self, contents: &'a Contents) -> Vec<OwnFile<'a>> {
-        self.select(contents, |path| self.0.contains_key(path))
-    }
-
-    fn select<'a>(
-        &self,
-        contents: &'a Contents,
-        is_own: impl Fn(&str) -> bool,
-    ) -> Vec<OwnFile<'a>> {
-        let mut files = Vec::new();
-        for (path, file) in contents.files().filter(|(path, _)| is_own(path)) {
-            let containers = &file.gpu_code.containers;
-            let listed = self.0.get(path).filter(|listed| listed.digest == file.digest);
-            let mut modules: Vec<&Container> = match listed {
-                Some(listed) => {
-                    listed.modules.iter().filter_map(|place| containers.get(place.index)).collect()
-                }
-                None => containers.iter().collect(),
-            };
-            modules.retain(|module| module.is_runnable());
-            let offsets =
-                listed.map(|listed| listed.modules.iter().map(|place| place.offset).collect());
-            files.extend((!modules.is_empty()).then_some(OwnFile { path, modules, offsets }));
-        }
-        files
+        let own_file = |(path, file): (&'a str, &'a FileFacts)| {
+            let listed = self.0.get(path).filter(|listed| listed.digest == file.digest)?;
+            OwnFile::new(path, file, listed.modules.clone())
+        };
+        contents.files().filter_map(own_file).collect()
     }
 }
 
 impl<'a> OwnFile<'a> {
-    /// A file that holds nothing else, as the pack's do.
-    pub fn whole(path: &'a str, containers: &'a [Container]) -> Self {
-        Self { path, modules: containers.iter().collect(), offsets: None }
+    /// A file that is one fatbin, as the pack's are.
+    pub fn whole(path: &'a str, file: &'a FileFacts) -> Option<Self> {
+        Self::new(path, file, vec![Place { index: 0, offset: 0 }])
+    }
+
+    fn new(path: &'a str, file: &'a FileFacts, places: Vec<Place>) -> Option<Self> {
+        let containers = &file.findings.gpu_code()?.containers;
+        let modules = Vec::from_iter(places.iter().filter_map(|it| containers.get(it.index)));
+        (!modules.is_empty()).then_some(Self { path, modules, places })
+    }
+
+    /// Of its modules, among the file's containers.
+    pub fn indexes(&self) -> Vec<usize> {
+        self.places.iter().map(|place| place.index).collect()
     }
 
     pub fn has_module_at(&self, offset: usize) -> bool {
-        self.offsets.as_ref().is_none_or(|offsets| offsets.contains(&offset))
+        self.places.iter().any(|place| place.offset == offset)
     }
 
     /// The modules that have no code for `gpu`.
     pub fn gaps(&self, gpu: Capability) -> Vec<&'a Container> {
         self.modules.iter().copied().filter(|module| module.choose(gpu).is_none()).collect()
-    }
-
-    /// The oldest driver that loads all the code that `gpu` is given.
-    pub fn min_driver(&self, gpu: Capability) -> Option<Branch> {
-        self.modules.iter().filter_map(|module| module.choose(gpu)?.min_driver).max()
     }
 }
 

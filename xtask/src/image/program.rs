@@ -4,10 +4,12 @@ use std::collections::BTreeSet;
 use std::fmt;
 
 use archfit::gpu::Capability;
+use archfit::inspect::Question;
 use archfit::pack::{DEFAULT_FOLDER, PROBE_FILE};
 use serde::{Deserialize, Serialize};
 
 use super::contents::Contents;
+use super::own_code::Listing;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -41,7 +43,8 @@ pub struct Program {
 
 pub fn has_gpu_code(contents: &Contents) -> bool {
     let probe = format!("{DEFAULT_FOLDER}/{PROBE_FILE}");
-    contents.files().any(|(path, file)| path != probe && !file.gpu_code.is_empty())
+    let inspection = contents.inspection(&Listing::default(), |path| path != probe);
+    !inspection.report(&Question::default()).files.is_empty()
 }
 
 impl Program {

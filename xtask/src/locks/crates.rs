@@ -3,10 +3,10 @@
 use std::collections::BTreeSet;
 
 use crate::config::Variant;
-use crate::image::cuda_names;
 use crate::support::finding::Finding;
 use crate::workspace::Project;
 use crate::workspace::graph::{Graph, GraphError};
+use archfit::binary::gpu_libraries;
 
 pub(super) fn check(project: &Project) -> Vec<Finding> {
     let built =
@@ -60,7 +60,7 @@ fn graph_findings(project: &Project, variant: &Variant, selection: &[String]) ->
         .collect();
     // The workspace's own crates may be called anything; the audit reads what they compile to.
     let found = graph.crates().filter(|(name, _)| {
-        variant.gpu.is_none() && cuda_names::is_cuda(name) && !members.contains(name)
+        variant.gpu.is_none() && gpu_libraries::is_cuda(name) && !members.contains(name)
     });
     found
         .map(|(name, version)| {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::config::{CudaLibrary, Variant};
+use crate::config::{self, Variant};
 use crate::locks::Lock;
 use crate::support::finding::Finding;
 use crate::workspace::Project;
@@ -49,6 +49,6 @@ fn unlinkable(variant: &Variant, graph: &Graph, lock: &Lock) -> Option<Finding> 
     }
     packages.dedup();
     let message = format!("cudarc links {}, which no locked package has", flags.join(", "));
-    let hint = CudaLibrary::how_to_add(&packages);
+    let hint = config::how_to_add(&packages);
     (!flags.is_empty()).then(|| variant.mark(Finding::error(message, hint)))
 }

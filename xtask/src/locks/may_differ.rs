@@ -31,3 +31,10 @@ fn is_one_release(versions: [&str; 2]) -> bool {
     let [a, b] = versions.map(|version| version.split('+').next().unwrap_or(version));
     Manager::Python.is_same_version(a, b)
 }
+
+/// The word that lets the images' UIDs differ. No wildcard stands for it.
+pub const UID: &str = "uid";
+
+pub fn is_uid(pattern: &str) -> bool {
+    pattern.eq_ignore_ascii_case(UID)
+}

@@ -4,15 +4,16 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use wildmatch::WildMatch;
 
+use super::may_differ;
 use super::platforms;
 use crate::config::{self, Config, Variant};
-use crate::image::cuda_names;
 use crate::locks::{Lock, Package, spec_texts};
 use crate::platform::System;
 use crate::support::finding::Finding;
 use crate::support::tool;
 use crate::toolchain;
 use crate::workspace::Paths;
+use archfit::binary::gpu_libraries;
 
 /// `used` holds the `may-differ` patterns that other locks have needed.
 pub(super) fn check<'a>(
@@ -112,7 +113,7 @@ fn completeness(variant: &Variant, lock: &Lock) -> Vec<Finding> {
 
 fn cuda_in_cpu(variant: &Variant, lock: &Lock) -> Vec<Finding> {
     let is_cuda = |package: &&Package| {
-        cuda_names::is_cuda(&package.name) || cuda_names::is_cuda(package.build())
+        gpu_libraries::is_cuda(&package.name) || gpu_libraries::is_cuda(package.build())
     };
     let found = lock.packages.iter().filter(|_| variant.gpu.is_none()).filter(is_cuda);
     let hint = format!("move what needs it under a GPU variant, then run `{} lock`", tool::name());
@@ -187,7 +188,8 @@ fn agreement<'a>(
     // A pattern may also be for a package that bases install, which only `images` sees.
     let bases = config.one_of_each().filter(|variant| variant.base.is_some()).count();
     let all_were_read = locks.len() == config.variants.len() && bases < 2;
-    let idle = config.may_differ.iter().filter(|pattern| all_were_read && !used.contains(pattern));
+    let is_used = |pattern: &String| used.contains(pattern) || may_differ::is_uid(pattern);
+    let idle = config.may_differ.iter().filter(|pattern| all_were_read && !is_used(pattern));
     findings.extend(idle.map(|pattern| {
         let message = format!(
             "`{pattern}` in `may-differ` excuses nothing: the locks agree on all that it matches"

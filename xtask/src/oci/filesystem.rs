@@ -53,10 +53,6 @@ pub(super) fn normalise(folder: &str, path: &str) -> String {
     format!("/{}", parts.join("/"))
 }
 
-pub fn file_name(path: &str) -> &str {
-    path.rsplit('/').next().unwrap_or(path)
-}
-
 impl<T> Default for Filesystem<T> {
     fn default() -> Self {
         Self(BTreeMap::new())

@@ -9,7 +9,8 @@ pub mod spec;
 mod unpack;
 
 pub use crate::support::digest::{Digest, Hashing};
-pub use filesystem::{Change, Entry, Filesystem, Kind, file_name};
+pub use archfit::text::file_name;
+pub use filesystem::{Change, Entry, Filesystem, Kind};
 pub use layer::{Content, Layer, Node, Streamed, Tree};
 pub use layout::{Image, Layout};
 pub use spec::DiffId;

@@ -47,21 +47,7 @@ impl Served for Variant {
 }
 
 /// The GPUs and drivers that `old` ran on and `new` does not. GPUs with one fate share an entry.
-pub(super) fn lost_gpus(
-    old: &Variant,
-    new: &Variant,
-    release: &Catalog,
-    on: Machine,
-) -> Vec<Break> {
-    lost_on(old, new, &release.variants, on)
-}
-
-/// For amd64 images.
-pub fn lost_among<T: Served>(old: &T, new: &T, release: &[T]) -> Vec<Break> {
-    lost_on(old, new, release, Machine::Amd64)
-}
-
-fn lost_on<T: Served>(old: &T, new: &T, release: &[T], on: Machine) -> Vec<Break> {
+pub fn lost_among<T: Served>(old: &T, new: &T, release: &[T], on: Machine) -> Vec<Break> {
     let mut losses: IndexMap<Break, Vec<String>> = IndexMap::new();
     for gpu in old.gpus().into_iter().chain(known_gpus(on)).collect::<BTreeSet<_>>() {
         let Some(before) = old.driver_needed(gpu) else { continue };
@@ -197,7 +183,7 @@ mod tests {
     }
 
     fn losses(old: &Catalog, new: &Catalog) -> Vec<String> {
-        let breaks = lost_gpus(&old.variants[0], &new.variants[0], new, Machine::Amd64);
+        let breaks = lost_among(&old.variants[0], &new.variants[0], &new.variants, Machine::Amd64);
         breaks.iter().map(|loss| format!("{}; {}", loss.message, loss.advice)).collect()
     }
 

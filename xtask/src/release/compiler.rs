@@ -6,8 +6,6 @@ use std::path::Path;
 
 use anyhow::Result;
 use flate2::bufread::MultiGzDecoder;
-use object::read::elf::ElfFile64;
-use object::{Endianness, Object, ObjectSection};
 
 use crate::image::conventions::{BIN_FOLDER, GATE, LAYER_ANNOTATION};
 use crate::oci::Image;
@@ -31,8 +29,8 @@ pub(super) fn of_gate(image: &Image) -> Result<Option<String>> {
 }
 
 fn noted_in(binary: &[u8]) -> Option<String> {
-    let elf = ElfFile64::<Endianness>::parse(binary).ok()?;
-    let notes = String::from_utf8_lossy(elf.section_by_name(".comment")?.data().ok()?);
+    let range = archfit::binary::section(binary, ".comment")?;
+    let notes = String::from_utf8_lossy(binary.get(range.start as usize..range.end as usize)?);
     let version = notes.split('\0').find_map(|note| note.strip_prefix("rustc version "))?;
     Some(format!("rustc {version}"))
 }

@@ -21,6 +21,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 use archfit::catalog::Catalog;
 
+use crate::audit;
 use crate::config::Template;
 use crate::image::contents::Reader;
 use crate::image::platforms;
@@ -76,6 +77,10 @@ impl Release {
         let (candidates, mut findings) = candidate::admit_all(project, &Reader::default());
         findings.extend(stale::check(project, &project.config.variants, outputs)?);
         findings.extend(siblings::check(&candidates, &tag_sets));
+        // Jobs that each built one variant have not compared them.
+        let family =
+            Vec::from_iter(candidates.iter().map(|it| (&it.settings, &it.image, &it.contents)));
+        findings.extend(audit::compare_variants(&family, &project.config.may_differ));
         let stage = "nothing was pushed: the check of the images";
         warnings.extend(finding::conclude(stage, findings)?);
 

@@ -177,7 +177,8 @@ fn image_breaks(
         }
         let (now, on) = (under_tag(&new.variant, tag), target.platform);
         variant.tags = vec![tag.to_string(), fallback.clone()];
-        for mut lost in breaking::lost_gpus(&variant, &now, &release.for_platform(on), on) {
+        for mut lost in breaking::lost_among(&variant, &now, &release.for_platform(on).variants, on)
+        {
             if target != System::DEFAULT {
                 lost.message += &format!(", on {target}");
             }

@@ -66,9 +66,17 @@ pub fn markdown(catalog: &Catalog) -> String {
     Vec::from_iter(catalog.flavours().into_iter().map(section)).join("\n")
 }
 
-/// One table for amd64, with `rows` as the caller has worked them out.
-pub fn markdown_of(catalog: &Catalog, rows: &[Row]) -> String {
-    Table { platform: Platform::Amd64, catalog: catalog.clone(), is_named: false }.markdown(rows)
+/// One table for `platform`, with each row as `fill` leaves it.
+pub fn filled(
+    catalog: &Catalog,
+    platform: Platform,
+    fill: impl FnMut(&mut Row),
+) -> (Vec<Row>, String) {
+    let table = Table { platform, catalog: catalog.clone(), is_named: platform != Platform::Amd64 };
+    let mut rows = table.rows();
+    rows.iter_mut().for_each(fill);
+    let markdown = table.markdown(&rows);
+    (rows, markdown)
 }
 
 fn tables(catalog: &Catalog) -> Vec<Table> {
@@ -96,10 +104,8 @@ impl Table {
             let (mut min_driver, mut caveats) = (BTreeMap::new(), BTreeMap::new());
             for variant in self.gpu_variants() {
                 let is_unknown = is_unknown(variant, gpu);
-                min_driver.insert(
-                    variant.name.clone(),
-                    variant.driver_needed(gpu).filter(|_| !is_unknown),
-                );
+                let floor = if is_unknown { None } else { variant.driver_needed(gpu) };
+                min_driver.insert(variant.name.clone(), floor);
                 caveats.extend(is_unknown.then(|| (variant.name.clone(), Verdict::Unknown)));
             }
             rows.push(Row {

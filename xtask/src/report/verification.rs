@@ -4,18 +4,17 @@ use std::collections::BTreeMap;
 use std::fmt::Write;
 
 use archfit::catalog::{Catalog, GpuSupport, Variant};
-use archfit::gpu::{ArchList, Branch, Capability, CudaVersion, FUTURE_GPU, GENERATIONS};
+use archfit::gpu::{ArchList, Branch, Capability, CudaVersion, FUTURE_GPU};
 use archfit::inspect::{Skipped, Verdict};
 use archfit::text::printable;
 use serde::Serialize;
 
-use crate::audit::family::{Claim, Member};
-use crate::audit::installed::Comparison;
+use crate::audit::{Audited, Claim, Comparison};
 use crate::image::program::Reach;
 use crate::image::record::Evidence;
 use crate::oci::Digest;
 use crate::report::gpu_table;
-use crate::trial::launch::Launch;
+use crate::trial::probe::Launch;
 
 /// More names than this are left to the JSON.
 const MOST_NAMES: usize = 40;
@@ -35,6 +34,7 @@ pub struct Verification {
 struct ImageReport {
     image: String,
     id: Digest,
+    platform: String,
     claim: Option<String>,
     /// As a claim. `None` where its files have no GPU in common, or were not all read.
     covers: Option<String>,
@@ -64,36 +64,35 @@ struct Generation {
 }
 
 impl Verification {
-    pub fn new(members: &[Member], packages: Comparison) -> Self {
+    pub fn new(family: &[Audited], launches: &[Launch], packages: Comparison) -> Self {
         // The table takes only names and kinds from this. Its drivers are each GPU's own.
         let any = GpuSupport::new(CudaVersion { major: 0, minor: 0 }, ArchList::default());
-        let variant = |member: &Member| {
-            let gpu = member.is_for_gpus().then(|| any.clone());
-            Variant::new(member.name.clone(), vec![member.name.clone()], gpu)
+        let variant = |image: &Audited| {
+            let gpu = image.is_for_gpus().then(|| any.clone());
+            Variant::new(image.name.clone(), vec![image.name.clone()], gpu)
         };
         let catalog =
-            Catalog::new(String::new(), String::new(), members.iter().map(variant).collect());
+            Catalog::new(String::new(), String::new(), family.iter().map(variant).collect());
 
-        let mut coverage = gpu_table::rows(&catalog);
-        for member in members.iter().filter(|member| member.is_for_gpus()) {
-            let offered = member.offered();
-            for row in &mut coverage {
-                let gpu = row.capability.unwrap_or(FUTURE_GPU);
-                row.min_driver.insert(member.name.clone(), offered.get(&gpu).copied());
-                let verdict = member.coverage.row(gpu).map(|row| row.verdict);
+        let platform = family[0].target.platform;
+        let (coverage, table) = gpu_table::filled(&catalog, platform, |row| {
+            let gpu = row.capability.unwrap_or(FUTURE_GPU);
+            for image in family.iter().filter(|image| image.is_for_gpus()) {
+                row.min_driver.insert(image.name.clone(), image.offered().get(&gpu).copied());
+                let verdict = image.coverage.row(gpu).map(|row| row.verdict);
                 if let Some(verdict @ (Verdict::Partly | Verdict::Unknown)) = verdict
-                    && member.is_meant_for(gpu)
+                    && image.is_meant_for(gpu)
                 {
-                    row.caveats.insert(member.name.clone(), verdict);
+                    row.caveats.insert(image.name.clone(), verdict);
                 }
             }
-        }
+        });
         let unserved = coverage.iter().filter(|row| row.min_driver.values().all(Option::is_none));
         Self {
-            images: members.iter().map(ImageReport::new).collect(),
+            images: family.iter().zip(launches).map(ImageReport::new).collect(),
             packages,
             unserved: unserved.filter_map(|row| row.capability).collect(),
-            table: gpu_table::markdown_of(&catalog, &coverage),
+            table,
             coverage,
         }
     }
@@ -106,9 +105,11 @@ impl Verification {
         if self.images.len() > 1 {
             self.write_packages(&mut text);
         }
-        let unserved = GENERATIONS.iter().filter(|it| self.unserved.contains(&it.capability));
-        let unserved: Vec<String> =
-            unserved.map(|it| format!("{} {} ({})", it.name, it.capability, it.examples)).collect();
+        let describe = |&gpu| {
+            let known = archfit::gpu::Generation::of(gpu)?;
+            Some(format!("{} {gpu} ({})", known.name, known.examples))
+        };
+        let unserved = Vec::from_iter(self.unserved.iter().filter_map(describe));
         let last = match &unserved[..] {
             [] => "Every generation of GPU has a tag.".to_owned(),
             _ => format!("No tag serves {}.", unserved.join(", ")),
@@ -140,14 +141,15 @@ impl Verification {
 }
 
 impl ImageReport {
-    fn new(member: &Member) -> Self {
-        let (report, archs) = (&member.coverage.report, &member.coverage.archs);
+    fn new((image, launch): (&Audited, &Launch)) -> Self {
+        let (report, archs) = (&image.coverage.report, &image.coverage.archs);
         let is_whole = !report.skipped.iter().any(|skipped| skipped.may_hide_code);
-        let covers = match member.coverage.has_code() {
+        let covers = match image.coverage.has_code() {
+            _ if !is_whole => None,
             false => Some(Claim::Cpu),
             true => (*archs != ArchList::default()).then(|| Claim::Gpus(archs.clone())),
         };
-        let (evidence, result, reason) = match &member.launch {
+        let (evidence, result, reason) = match launch {
             Launch::Passed(evidence) => (evidence.clone(), "passed", None),
             Launch::Skipped(why) => (Evidence::Inspected, "skipped", Some(why.clone())),
             Launch::Failed => (Evidence::Inspected, "failed", None),
@@ -161,15 +163,16 @@ impl ImageReport {
             limited_by: row.limited_by.clone(),
         });
         Self {
-            image: member.name.clone(),
-            id: member.id.clone(),
-            claim: member.claim.as_ref().map(Claim::to_string),
-            covers: covers.filter(|_| is_whole).as_ref().map(Claim::to_string),
+            image: image.name.clone(),
+            id: image.id.clone(),
+            platform: image.platform.to_string(),
+            claim: image.claim.as_ref().map(Claim::to_string),
+            covers: covers.as_ref().map(Claim::to_string),
             archs: archs.clone(),
-            uid: member.user.uid,
+            uid: image.user.uid,
             evidence,
             launch: LaunchReport { result, reason },
-            program: if member.coverage.has_code() { Reach::Inspected } else { Reach::None },
+            program: if image.coverage.has_code() { Reach::Inspected } else { Reach::None },
             generations: generations.collect(),
             skipped: report.skipped.clone(),
         }
@@ -203,8 +206,9 @@ impl ImageReport {
         let claim = self.claim.as_deref().unwrap_or("nothing");
         let _ = writeln!(
             text,
-            "- `{}`\n  - claims: {claim}\n  - covers: {covers}\n  - UID: {uid}\n  - evidence: {evidence}",
-            self.image
+            "- `{}`\n  - platform: {}\n  - claims: {claim}\n  - covers: {covers}\n  - UID: {uid}\n  - evidence: {evidence}",
+            self.image,
+            printable(&self.platform)
         );
     }
 }

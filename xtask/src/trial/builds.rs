@@ -2,7 +2,7 @@
 
 use archfit::gpu::{Capability, Fit, Target, build_of};
 
-use super::Subject;
+use super::smoke::Subject;
 use crate::engine::Output;
 use crate::image::own_code::OwnFile;
 use crate::support::finding::Finding;

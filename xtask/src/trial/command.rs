@@ -7,143 +7,129 @@ use archfit::catalog::GpuSupport;
 use archfit::gpu::{Capability, claims_on};
 
 use super::builds;
-use super::simulator::{self, Host, Refusal, Report, ReportFile};
-use super::{
-    Outcome, Smoke, Subject, neutral_settings, scenarios, summary, with_real_gpus, without_gpu,
-};
+use super::launcher::{Machine, summary};
+use super::simulator::{Host, Refusal, Report, ReportFile};
+use super::smoke::{Outcome, Subject};
 use crate::engine::{Container, Output};
-use crate::image::conventions::{self, GATE};
-use crate::image::cuda_names::is_driver_library;
+use crate::image::conventions;
 use crate::image::program::Reach;
 use crate::image::record::Evidence;
 use crate::support::finding::Finding;
 use crate::support::hint::{Explain, hinted};
 use crate::support::progress;
+use archfit::binary::gpu_libraries::is_driver_library;
 
 /// The simulator's answer to what it cannot do, which is no fault of the program's.
 const NOT_SUPPORTED: u32 = 801;
 const RUNTIME_API_KERNELS: &str = "what it launches through the CUDA runtime API";
 
-impl Smoke<'_> {
-    /// On the real GPU if one fits, and on simulated ones if the config asks. Otherwise on the CPU.
-    pub(super) fn run_users_command(&self, subject: &Subject, outcome: &mut Outcome) {
-        let simulated = subject.support.filter(|_| subject.variant.smoke_simulated);
-        let mut builds_left = BTreeSet::from_iter(subject.catalog.builds.iter().map(|it| it.arch));
-        if let Some(support) = simulated {
-            let gpus = one_gpu_for_each_set_of_code(subject, support);
-            builds_left.retain(|&arch| {
-                gpus.iter().all(|&gpu| builds::for_gpu(subject, gpu) != Some(arch))
-            });
-            self.on_simulated_gpus(subject, support, &gpus, outcome);
-        }
-        let mut runs = Vec::new();
-        if matches!(outcome.evidence, Evidence::Launched { .. }) {
-            runs.push((title(subject), with_real_gpus(subject.id), None));
-        } else if simulated.is_none() && builds_left.is_empty() {
-            runs.push((title(subject), self.on_cpu(subject), None));
-        }
-        // A build that no GPU has run is run on the CPU.
-        for arch in builds_left {
-            let mut container = self.on_cpu(subject);
-            container.env.push((builds::VARIABLE.to_owned(), arch.to_string()));
-            runs.push((
-                format!("{} on the build sm_{arch}", title(subject)),
-                container,
-                Some(arch),
-            ));
-        }
-        for (title, container, build) in runs {
-            progress::status("Running", format_args!("{title} in {}", subject.variant.label()));
-            outcome.findings.extend(match self.run_command(subject, container) {
-                Ok(output) => builds::check_started(build, &output, &title),
-                Err(error) => Some(subject.failure(&title, &error)),
-            });
-        }
+/// On the real GPU if one fits, and on simulated ones if the config asks. Otherwise on the CPU.
+pub(super) fn run(subject: &Subject, outcome: &mut Outcome) {
+    let simulated = if subject.variant.smoke_simulated { subject.support } else { None };
+    let mut builds_left = BTreeSet::from_iter(subject.catalog.builds.iter().map(|it| it.arch));
+    if let Some(support) = simulated {
+        let gpus = one_gpu_for_each_set_of_code(subject, support);
+        builds_left
+            .retain(|&arch| gpus.iter().all(|&gpu| builds::for_gpu(subject, gpu) != Some(arch)));
+        on_simulated_gpus(subject, support, &gpus, outcome);
     }
-
-    /// With no driver at all, unless a file links a driver library that nothing stands in for.
-    fn on_cpu(&self, subject: &Subject) -> Container {
-        let mut container = without_gpu(subject.id);
-        container.env.extend(neutral_settings());
-        let needs_driver = subject.contents.links(|soname| {
-            is_driver_library(soname) && !conventions::has_stand_in(subject.contents, soname)
+    let mut runs = Vec::new();
+    if matches!(outcome.evidence, Evidence::Launched { .. }) {
+        runs.push((title(subject), container(subject, &Machine::Real), None));
+    } else if simulated.is_none() && builds_left.is_empty() {
+        runs.push((title(subject), on_cpu(subject), None));
+    }
+    // A build that no GPU has run is run on the CPU.
+    for arch in builds_left {
+        let mut container = on_cpu(subject);
+        container.env.push((builds::VARIABLE.to_owned(), arch.to_string()));
+        runs.push((format!("{} on the build sm_{arch}", title(subject)), container, Some(arch)));
+    }
+    for (title, container, build) in runs {
+        progress::status("Running", format_args!("{title} in {}", subject.variant.label()));
+        outcome.findings.extend(match run_command(subject, container) {
+            Ok(output) => builds::check_started(build, &output, &title),
+            Err(error) => Some(subject.failure(&title, &error)),
         });
-        if let Some(support) = subject.support.filter(|_| needs_driver) {
-            Host { driver: support.min_driver, gpus: Vec::new() }
-                .attach(self.simulator, &mut container);
-        }
-        container
     }
+}
 
-    /// One after another, because the interpreter uses every core.
-    fn on_simulated_gpus(
-        &self,
-        subject: &Subject,
-        support: &GpuSupport,
-        gpus: &[Capability],
-        outcome: &mut Outcome,
-    ) {
-        let mut kernels = BTreeSet::new();
-        for &gpu in gpus {
-            let build = builds::for_gpu(subject, gpu);
-            let with = build.map(|arch| format!(", with the build sm_{arch}")).unwrap_or_default();
-            let title = format!("{} on a simulated {gpu}{with}", title(subject));
-            let _step =
-                progress::step("Running", format_args!("{title} in {}", subject.variant.label()));
-            let (report, output) = match self.on_simulated_gpu(subject, support, gpu) {
-                Ok(ran) => ran,
-                Err(error) => return outcome.findings.push(subject.failure(&title, &error)),
-            };
-            outcome.findings.extend(builds::check_started(build, &output, &title));
-            outcome.findings.extend(shortfalls(&report, &title));
-            let program = &mut outcome.program;
-            program.executed_on.extend((!report.executed.is_empty()).then_some(gpu));
-            program.launches += report.executed.values().sum::<u64>();
-            program.kernels_not_run.extend(not_run(&report).map(str::to_owned));
-            program.stand_ins.extend(report.stand_ins);
-            kernels.extend(report.executed.into_keys());
-        }
+/// With no driver at all, unless a file links a driver library that nothing stands in for.
+fn on_cpu(subject: &Subject) -> Container {
+    let needs_driver = subject.contents.links(|soname| {
+        is_driver_library(soname) && !conventions::has_stand_in(subject.contents, soname)
+    });
+    let machine = match subject.support {
+        Some(support) if needs_driver => Machine::Simulated(Host::with(support.min_driver, [])),
+        _ => Machine::NoDriver,
+    };
+    container(subject, &machine)
+}
+
+fn container(subject: &Subject, machine: &Machine) -> Container {
+    subject.containers.behind_gate(machine, &subject.variant.smoke)
+}
+
+/// One after another, because the interpreter uses every core.
+fn on_simulated_gpus(
+    subject: &Subject,
+    support: &GpuSupport,
+    gpus: &[Capability],
+    outcome: &mut Outcome,
+) {
+    let mut kernels = BTreeSet::new();
+    for &gpu in gpus {
+        let build = builds::for_gpu(subject, gpu);
+        let with = build.map(|arch| format!(", with the build sm_{arch}")).unwrap_or_default();
+        let title = format!("{} on a simulated {gpu}{with}", title(subject));
+        let _step =
+            progress::step("Running", format_args!("{title} in {}", subject.variant.label()));
+        let (report, output) = match on_simulated_gpu(subject, support, gpu) {
+            Ok(ran) => ran,
+            Err(error) => return outcome.findings.push(subject.failure(&title, &error)),
+        };
+        outcome.findings.extend(builds::check_started(build, &output, &title));
+        outcome.findings.extend(shortfalls(&report, &title));
         let program = &mut outcome.program;
-        program.kernels_executed = kernels.len();
-        // Code that is made or read at run time has no module to load beforehand.
-        let is_loaded = program.reach == Reach::Loaded || subject.own_files.is_empty();
-        if is_loaded && program.executed_on == gpus {
-            program.reach = Reach::Executed;
-        }
+        program.executed_on.extend((!report.executed.is_empty()).then_some(gpu));
+        program.launches += report.executed.values().sum::<u64>();
+        program.kernels_not_run.extend(not_run(&report).map(str::to_owned));
+        program.stand_ins.extend(report.stand_ins);
+        kernels.extend(report.executed.into_keys());
     }
+    let program = &mut outcome.program;
+    program.kernels_executed = kernels.len();
+    // Code that is made or read at run time has no module to load beforehand.
+    let is_loaded = program.reach == Reach::Loaded || subject.own_files.is_empty();
+    if is_loaded && program.executed_on == gpus {
+        program.reach = Reach::Executed;
+    }
+}
 
-    fn on_simulated_gpu(
-        &self,
-        subject: &Subject,
-        support: &GpuSupport,
-        gpu: Capability,
-    ) -> Result<(Report, Output)> {
-        let mut container = without_gpu(subject.id);
-        container.env.extend(neutral_settings());
-        let host = Host { driver: support.floor(gpu), gpus: vec![scenarios::named(gpu)] };
-        host.attach(self.simulator, &mut container);
-        simulator::attach_kept_ptx(subject.image, &mut container);
-        let file = ReportFile::attach(&mut container)?;
-        let result = self.run_command(subject, container);
-        let report = file.read()?;
-        if !report.uses_runtime_api {
-            return result.map(|output| (report, output));
-        }
-        result.map(|output| (report, output)).explain(|| {
-            let hint =
-                "leave out `smoke-simulated`, and run the command on a real GPU with --require-gpu";
-            hinted("it uses the CUDA runtime API, which the simulator does not serve", hint)
-        })
+fn on_simulated_gpu(
+    subject: &Subject,
+    support: &GpuSupport,
+    gpu: Capability,
+) -> Result<(Report, Output)> {
+    let mut container =
+        container(subject, &Machine::Simulated(Host::with(support.floor(gpu), [gpu])));
+    let file = ReportFile::attach(&mut container)?;
+    let result = run_command(subject, container);
+    let report = file.read()?;
+    if !report.uses_runtime_api {
+        return result.map(|output| (report, output));
     }
+    result.map(|output| (report, output)).explain(|| {
+        let hint =
+            "leave out `smoke-simulated`, and run the command on a real GPU with --require-gpu";
+        hinted("it uses the CUDA runtime API, which the simulator does not serve", hint)
+    })
+}
 
-    fn run_command(&self, subject: &Subject, mut container: Container) -> Result<Output> {
-        container.entrypoint = Some(GATE.to_owned());
-        container.arguments =
-            [&["exec".to_owned(), "--".to_owned()], &subject.variant.smoke[..]].concat();
-        let output = self.run(container, subject)?;
-        ensure!(output.code == Some(0), "the smoke command failed ({})", summary(&output));
-        Ok(output)
-    }
+fn run_command(subject: &Subject, container: Container) -> Result<Output> {
+    let output = subject.containers.run(container)?;
+    ensure!(output.code == Some(0), "the smoke command failed ({})", summary(&output));
+    Ok(output)
 }
 
 fn title(subject: &Subject) -> String {

@@ -4,12 +4,13 @@ use std::collections::BTreeSet;
 
 use anyhow::{Context, Result};
 use archfit::gpu::{Capability, claims_on};
-use archfit::pack::{DEFAULT_FOLDER, PROBE_FILE};
+use archfit::pack::PROBE_FILE;
 use serde::Deserialize;
 
-use super::{Outcome, Subject};
+use super::smoke::{Outcome, Subject};
 use crate::audit;
 use crate::image::contents::Contents;
+use crate::image::conventions::pack_name;
 use crate::image::own_code::{Listing, OwnFile};
 use crate::image::program::Reach;
 use crate::oci::Image;
@@ -41,20 +42,15 @@ struct Refusal {
 
 pub(super) fn own_files<'a>(image: &Image, contents: &'a Contents) -> Vec<OwnFile<'a>> {
     let is_kernel = |path: &str| pack_name(path).is_some_and(|name| name != PROBE_FILE);
-    let kernels =
-        contents.files().filter(|(path, file)| is_kernel(path) && !file.gpu_code.is_empty());
-    let kernels = kernels.map(|(path, file)| OwnFile::whole(path, &file.gpu_code.containers));
-    kernels.chain(Listing::files_of(&image.config.config, contents)).collect()
+    let kernels = contents.files().filter(|(path, _)| is_kernel(path));
+    let compiled = Listing::of(&image.config.config).unwrap_or_default().files(contents);
+    kernels.filter_map(|(path, file)| OwnFile::whole(path, file)).chain(compiled).collect()
 }
 
 /// For `archfit smoke`, which loads the pack unasked.
 pub(super) fn arguments(subject: &Subject) -> Vec<String> {
     let outside = subject.own_files.iter().filter(|file| pack_name(file.path).is_none());
     outside.map(|file| format!("--load={}", file.path)).collect()
-}
-
-fn pack_name(path: &str) -> Option<&str> {
-    path.strip_prefix(DEFAULT_FOLDER)?.strip_prefix('/')
 }
 
 impl Loads {

@@ -5,14 +5,14 @@ use archfit::catalog::{Catalog, GpuSupport, Variant};
 use archfit::cpu::Platform;
 use archfit::gpu::{Branch, Capability, Fit, Generation, claims_on};
 
+use super::Machine;
 use super::simulator::Host;
 use crate::config::Tags;
 
 #[derive(Clone, Debug)]
 pub(super) struct Scenario {
     pub title: String,
-    /// `None` is a machine without a driver.
-    pub host: Option<Host>,
+    pub machine: Machine,
     /// `doctor` or `smoke`.
     pub command: &'static str,
     pub state: State,
@@ -24,7 +24,7 @@ pub(super) struct Scenario {
 pub(super) fn for_variant(catalog: &Catalog, own: &Variant, on: Platform) -> Vec<Scenario> {
     let no_driver = |command, state| Scenario {
         title: format!("{command} without a GPU"),
-        host: None,
+        machine: Machine::NoDriver,
         command,
         state,
         exit_code: 0,
@@ -81,14 +81,14 @@ fn fitting_host(support: &GpuSupport, on: Platform) -> Host {
     let gpus: Vec<Capability> =
         claims_on(&support.archs, on).iter().map(|claim| claim.gpu).collect();
     let driver = gpus.iter().map(|&gpu| support.floor(gpu)).max().unwrap_or(support.min_driver);
-    Host { driver, gpus: gpus.into_iter().map(named).collect() }
+    Host::with(driver, gpus)
 }
 
 fn launch(support: &GpuSupport, on: Platform) -> Scenario {
     let title = "a kernel on each declared arch".to_owned();
     Scenario {
         title,
-        host: Some(fitting_host(support, on)),
+        machine: Machine::Simulated(fitting_host(support, on)),
         command: "smoke",
         state: State::Ready,
         exit_code: 0,
@@ -125,7 +125,7 @@ fn first_choice(catalog: &Catalog, gpu: Capability, driver: Branch) -> Option<&V
 fn refusal(catalog: &Catalog, gpu: Capability, driver: Branch) -> Scenario {
     Scenario {
         title: format!("doctor on {gpu} with driver {driver}"),
-        host: Some(Host { driver, gpus: vec![named(gpu)] }),
+        machine: Machine::Simulated(Host::with(driver, [gpu])),
         command: "doctor",
         state: State::ArchMismatch,
         exit_code: 3,
@@ -135,8 +135,4 @@ fn refusal(catalog: &Catalog, gpu: Capability, driver: Branch) -> Scenario {
 
 fn advised(catalog: &Catalog, variant: &Variant) -> Option<String> {
     Tags::of(variant).ok().map(|tags| tags.advised(catalog).to_string())
-}
-
-pub(super) fn named(gpu: Capability) -> (String, Capability) {
-    (format!("Simulated sm_{}", gpu.sm()), gpu)
 }

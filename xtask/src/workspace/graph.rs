@@ -7,9 +7,9 @@ use archfit::gpu::CudaVersion;
 use xshell::Shell;
 
 use super::{Project, cargo, manifests};
-use crate::config::CudaLibrary;
 use crate::support::digest::Digest;
 use crate::support::files;
+use archfit::binary::gpu_libraries::CudaLibrary;
 
 /// The features that are on, by each crate's name and version.
 #[derive(Default)]

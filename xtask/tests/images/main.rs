@@ -15,6 +15,7 @@ mod shipped;
 mod smoke;
 #[path = "../support/mod.rs"]
 mod support;
+mod verdicts;
 mod verify;
 
 use std::fs;
@@ -87,19 +88,18 @@ fn stub_libcuda() -> std::path::PathBuf {
     support::test_tool("targets/x86_64-linux/lib/stubs/libcuda.so")
 }
 
-/// The start of a zip archive with one stored member, which is all that a streaming reader needs.
+/// A zip archive with one compressed member.
 fn zip_of(name: &str, bytes: &[u8]) -> Vec<u8> {
-    let mut crc = flate2::Crc::new();
-    crc.update(bytes);
-    let sizes = [crc.sum(), bytes.len() as u32, bytes.len() as u32, name.len() as u32]
-        .map(u32::to_le_bytes);
-    [
-        b"PK\x03\x04\x14\0\0\0\0\0\0\0\x21\0".as_slice(),
-        &sizes.concat(),
-        name.as_bytes(),
-        bytes,
-        b"PK\x01\x02",
-        &[0; 42],
-    ]
-    .concat()
+    let mut archive = Vec::new();
+    let mut zip = rawzip::ZipArchiveWriter::new(&mut archive);
+    let file = zip.new_file(name).compression_method(rawzip::CompressionMethod::DEFLATE);
+    let (mut entry, config) = file.start().unwrap();
+    let mut writer =
+        config.wrap(flate2::write::DeflateEncoder::new(&mut entry, Default::default()));
+    std::io::Write::write_all(&mut writer, bytes).unwrap();
+    let (encoder, descriptor) = writer.finish().unwrap();
+    encoder.finish().unwrap();
+    entry.finish(descriptor).unwrap();
+    zip.finish().unwrap();
+    archive
 }

@@ -8,7 +8,7 @@ use walkdir::WalkDir;
 use crate::support::repository_root;
 
 /// From the bottom up.
-const LIBRARY: &str = "text cpu gpu gpu_code inspect catalog pack options probe decision signals \
+const LIBRARY: &str = "text cpu gpu binary gpu_code inspect catalog pack options probe decision signals \
                        startup cli sources";
 const TOOL: &str = "support platform config workspace locks toolchain oci registry engine image \
                     build audit trial report release commands";

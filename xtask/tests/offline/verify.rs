@@ -57,7 +57,7 @@ fn a_tag_that_lacks_a_new_gpu_names_the_file_and_a_waiver_excuses_it() {
     let workspace = family("cuda", cuda().kernels("extra/_ops.so", OLD_GPUS));
     let failed = verify(&workspace, &[]).fails_with(&[
         &format!("cuda: {SITE}/extra/_ops.so has no code for 10.0"),
-        "claim only what it covers (75,80,86,89,90)",
+        "claim only 75,80,90;",
         "--waive '_ops.so=REASON'",
         "1 finding",
     ]);
@@ -314,7 +314,7 @@ fn two_distributions_that_install_one_module_fail_a_claim() {
 }
 
 #[test]
-fn a_hint_never_advises_the_claim_that_failed() {
+fn a_hint_advises_a_claim_that_passes() {
     let image = Foreign::python()
         .kernels("k/libk_cuda126.so", OLD_GPUS)
         .kernels("k/libk_cuda130.so", NEW_GPUS)
@@ -322,7 +322,8 @@ fn a_hint_never_advises_the_claim_that_failed() {
     let workspace = family("both", image);
     let failed = run(&workspace, &["both=75,120", "--waive=k/libk_cuda126.so=not loaded"])
         .fails_with(&["libk_cuda126.so has no code for 12.0", "matches no file"]);
-    assert!(!failed.stderr.contains("claim only"), "{}", failed.stderr);
+    assert!(failed.stderr.contains("claim only 75;"), "{}", failed.stderr);
+    run(&workspace, &["both=75"]).succeeds();
     let passed = run(&workspace, &["both=75,120", "--waive=*/k/libk_cuda126.so=not loaded"]);
     assert!(!passed.succeeds().stderr.contains("matches no file"));
 }
@@ -334,4 +335,24 @@ fn gpus_that_only_ptx_reaches_are_not_listed_as_compiled_for() {
     let workspace = family("ptx", Foreign::python().file("/app/kernels.so", modules));
     let report = run(&workspace, &["ptx", "--json"]).succeeds().json();
     assert_eq!(report["images"][0]["covers"], "50,60,70,75+PTX");
+}
+
+#[test]
+fn an_explicit_platform_is_read_or_the_command_fails() {
+    let workspace = family("arm", cuda().for_arm());
+    let wrong = "cannot read the image cuda: it is for linux/amd64, and --platform is linux/arm64";
+    run(&workspace, &["cuda=75", "--platform=linux/arm64"]).fails_with(&[wrong]);
+    run(&workspace, &["arm=75", "--previous=cuda", "--platform=linux/arm64"]).fails_with(&[wrong]);
+    workspace
+        .run_without_engine(&["inspect", "cuda", "--platform=linux/arm64"])
+        .fails_with(&[wrong]);
+    insta::assert_snapshot!(
+        run(&workspace, &["arm=90,110", "--platform=linux/arm64"]).succeeds().stdout
+    );
+}
+
+#[test]
+fn code_whose_targets_are_not_read_satisfies_no_claim() {
+    let workspace = family("lto", Foreign::python().kernels("kernels/_C.so", "cuda13.0-lto"));
+    run(&workspace, &["lto=75"]).fails_with(&["_C.so holds only LTO-IR or Tile IR"]);
 }

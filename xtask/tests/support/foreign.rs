@@ -8,6 +8,11 @@ use serde_json::json;
 
 use super::{Workspace, repository_root};
 
+#[path = "../../../tests/inspect/make/binary.rs"]
+mod binary;
+
+pub use binary::library;
+
 pub const SITE: &str = "/usr/lib/python3.12/site-packages";
 /// Machine code for 50, 60, 70, 75, 80, 86, 89 and 90.
 pub const OLD_GPUS: &str = "cuda12.6-eight-archs";
@@ -18,33 +23,12 @@ pub fn fatbin(sample: &str) -> Vec<u8> {
     fs::read(repository_root().join(format!("tests/data/fatbins/{sample}.fatbin"))).unwrap()
 }
 
-/// An x86-64 shared library with only a dynamic section, and `body` behind it.
-pub fn library(links: &[&str], body: &[u8]) -> Vec<u8> {
-    let words = |words: &[usize]| Vec::from_iter(words.iter().flat_map(|word| word.to_le_bytes()));
-    let section = |kind: usize, at, size, link| words(&[kind << 32, 0, 0, at, size, link, 0, 0]);
-    let (mut entries, mut names) = (Vec::new(), Vec::new());
-    for link in links {
-        entries.extend(words(&[1, names.len()]));
-        names.extend(link.bytes().chain([0]));
-    }
-    [
-        b"\x7fELF\x02\x01\x01\0\0\0\0\0\0\0\0\0\x03\0\x3e\0\x01\0\0\0".to_vec(),
-        words(&[0, 0, 64, 0, 64 << 16 | 3 << 32 | 2 << 48]),
-        section(0, 0, 0, 0),
-        section(6, 256, entries.len(), 2),
-        section(3, 256 + entries.len(), names.len(), 0),
-        entries,
-        names,
-        body.to_vec(),
-    ]
-    .concat()
-}
-
 #[derive(Clone, Default)]
 pub struct Foreign {
     tree: Tree,
     user: String,
     env: Vec<String>,
+    is_for_arm: bool,
 }
 
 impl Foreign {
@@ -70,6 +54,10 @@ impl Foreign {
 
     pub fn account(self, uid: u32) -> Self {
         self.file("/etc/passwd", format!("root:x:0:0::/:\napp:x:{uid}:{uid}::/:\n"))
+    }
+
+    pub fn for_arm(self) -> Self {
+        Self { is_for_arm: true, ..self }
     }
 
     pub fn env(mut self, entry: &str) -> Self {
@@ -98,7 +86,7 @@ impl Foreign {
         let layout = Layout::at(&workspace.path(name));
         let layer = self.tree.with_parents(|_| None).write(&layout).unwrap();
         let config = json!({
-            "os": "linux", "architecture": "amd64",
+            "os": "linux", "architecture": if self.is_for_arm { "arm64" } else { "amd64" },
             "config": {"User": self.user, "Env": self.env, "Entrypoint": ["python"], "Cmd": ["app.py"]},
             "rootfs": {"type": "layers", "diff_ids": [layer.diff_id]},
         });

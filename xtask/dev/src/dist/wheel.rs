@@ -6,7 +6,8 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow};
-use archfit_xtask::internals::{Linkage, files};
+use archfit::binary::Binary;
+use archfit_xtask::internals::files;
 use base64::Engine;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD;
 use pep440_rs::Version;
@@ -67,7 +68,7 @@ pub(super) fn write(programs: &[PathBuf], licences: &[PathBuf], folder: &Path) -
 fn glibc_needed(programs: &[PathBuf]) -> Result<u32> {
     let mut needed = 17;
     for program in programs {
-        let linkage = Linkage::of_file(program)?.context("it is not a Linux program")?;
+        let linkage = Binary::linked_elf(program)?.context("it is not a Linux program")?;
         for (_, version) in &linkage.needed_versions {
             let minor = version.strip_prefix("GLIBC_2.").and_then(|rest| rest.split('.').next());
             needed = needed.max(minor.map_or(Ok(0), str::parse)?);

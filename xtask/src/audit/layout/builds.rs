@@ -5,16 +5,16 @@ use std::collections::BTreeSet;
 use archfit::gpu::{BUILDS_FOLDER, Target, build_of};
 use archfit::gpu_code::GpuCode;
 
-use super::{Subject, catalog, rebuild};
-use crate::image::conventions::BIN_FOLDER;
+use super::{Recipe, Subject, pack::catalog, rebuild};
+use crate::image::conventions::{BIN_FOLDER, OWN_CODE_LABEL};
 use crate::image::own_code::{Listing, OwnFile, is_compiled_for};
 use crate::support::finding::Finding;
 
-pub(super) fn check(subject: &Subject) -> Vec<Finding> {
+pub(super) fn check(subject: &Subject, recipe: &Recipe) -> Vec<Finding> {
     let declared: BTreeSet<Target> =
-        subject.variant.builds().into_iter().map(|(arch, _)| arch).collect();
+        recipe.variant.builds().into_iter().map(|(arch, _)| arch).collect();
     let held: BTreeSet<(Target, &str)> =
-        subject.own_contents.files().filter_map(|(path, _)| build_of(path)).collect();
+        recipe.own_contents.files().filter_map(|(path, _)| build_of(path)).collect();
     let is_program = |name: &&str| subject.contents.file(&format!("{BIN_FOLDER}/{name}")).is_some();
     let programs: BTreeSet<&str> = held.iter().map(|&(_, name)| name).filter(is_program).collect();
 
@@ -34,7 +34,14 @@ pub(super) fn check(subject: &Subject) -> Vec<Finding> {
     if listed.is_ok_and(|listed: BTreeSet<Target>| listed != declared) {
         problems.push("the catalog lists other builds than the config declares".to_owned());
     }
-    let own = Listing::files_of(&subject.image.config.config, &subject.own_contents);
+    let own = match Listing::of(&subject.image.config.config) {
+        Some(listing) if listing.is_true_of(subject.contents) => listing.files(subject.contents),
+        _ => {
+            problems
+                .push(format!("the label {OWN_CODE_LABEL} does not describe the image's files"));
+            Vec::new()
+        }
+    };
     problems.into_iter().map(rebuild).chain(own.iter().filter_map(stale_modules)).collect()
 }
 

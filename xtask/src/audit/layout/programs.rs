@@ -2,9 +2,9 @@
 
 use indexmap::IndexSet;
 
-use super::{Subject, rebuild};
+use super::{Recipe, Subject, rebuild};
 use crate::image::conventions::GATE;
-use crate::image::executable::Executable;
+use crate::image::script::Script;
 use crate::oci::file_name;
 use crate::support::finding::{Finding, Severity};
 
@@ -13,8 +13,8 @@ const MOST_INTERPRETERS: usize = 4;
 const ADD_IT: &str =
     "add it with `cargo.bins` or `image.files`; without a `base` there is no shell";
 
-pub(super) fn check(subject: &Subject) -> Vec<Finding> {
-    let (variant, config) = (subject.variant, &subject.image.config.config);
+pub(super) fn check(subject: &Subject, recipe: &Recipe) -> Vec<Finding> {
+    let (variant, config) = (recipe.variant, &subject.image.config.config);
     let mut findings = Vec::new();
     if config.entrypoint.iter().flatten().next().map(String::as_str) != Some(GATE) {
         findings.push(rebuild(format!("the entrypoint is not {GATE}")));
@@ -38,10 +38,10 @@ pub(super) fn check(subject: &Subject) -> Vec<Finding> {
         }
     }
     // Nothing says that the other scripts on PATH are ever run, so they get only a warning.
-    for (path, file) in subject.own_contents.files() {
+    for (path, file) in recipe.own_contents.files() {
         let is_on_path = || find(subject, file_name(path)).is_some_and(|found| found == path);
-        if file.executable.is_some()
-            && file.linkage.is_none()
+        if (file.script.is_some() || file.findings.binary().is_some())
+            && file.linked_elf().is_none()
             && !checked.contains(path)
             && is_on_path()
         {
@@ -74,25 +74,21 @@ fn open(subject: &Subject, path: &str) -> Option<String> {
 
 /// Why the file at `path` would not start.
 fn obstacle(subject: &Subject, path: &str, interpreters_left: usize) -> Option<Finding> {
-    let (file, target) = (subject.contents.file(path)?, subject.variant.target);
+    let (file, target) = (subject.contents.file(path)?, subject.target);
     let error = |problem: &str, hint: &str| {
         Some(Finding::error(archfit::text::printable(&format!("{path} {problem}")), hint))
     };
-    if let Some(other) = file.executable.as_ref().and_then(|it| it.foreign_to(target)) {
-        let own = target.oci_architecture;
-        let hint = format!("ship its build for linux/{own}");
-        return error(
-            &format!("is a program for {other}, and the image is for linux/{own}"),
-            &hint,
-        );
+    if let Some(other) = subject.loader.foreign_system(file) {
+        let hint = format!("ship its build for {target}");
+        return error(&format!("is a program for {other}, and the image is for {target}"), &hint);
     }
-    let line = match &file.executable {
-        Some(Executable::Script(line)) => line,
-        Some(Executable::ScriptAfterBom) => {
+    let line = match &file.script {
+        Some(Script::Line(line)) => line,
+        Some(Script::AfterBom) => {
             return error("has a byte order mark before its `#!`", "save it as UTF-8 without one");
         }
         // The C library hands any other file to the shell.
-        None if file.linkage.is_none() && open(subject, "/bin/sh").is_none() => {
+        None if file.findings.binary().is_none() && open(subject, "/bin/sh").is_none() => {
             let hint =
                 "start a script with `#!` and its interpreter; without a `base` there is no shell";
             return error("is neither a program nor a script with a `#!` line", hint);

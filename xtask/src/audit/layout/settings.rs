@@ -5,13 +5,13 @@ use std::collections::BTreeMap;
 use archfit::Backend;
 use archfit::pack::CATALOG_FILE;
 
-use super::Subject;
+use super::{Recipe, Subject};
 use crate::support::finding::Finding;
 
-pub(super) fn check(subject: &Subject) -> Vec<Finding> {
+pub(super) fn check(subject: &Subject, recipe: &Recipe) -> Vec<Finding> {
     let variables = subject.image.config.config.variables();
-    let mut findings = gate_settings(subject, &variables);
-    for (name, value) in &subject.variant.image.env {
+    let mut findings = gate_settings(subject, recipe, &variables);
+    for (name, value) in &recipe.variant.image.env {
         if let Some(reference) = value.as_deref().and_then(|value| reference(value, &variables)) {
             let hint = if ["PATH", "LD_LIBRARY_PATH"].contains(&&**name) {
                 "write out every folder; those that archfit needs are added"
@@ -25,7 +25,11 @@ pub(super) fn check(subject: &Subject) -> Vec<Finding> {
     findings
 }
 
-fn gate_settings(subject: &Subject, variables: &BTreeMap<&str, &str>) -> Vec<Finding> {
+fn gate_settings(
+    subject: &Subject,
+    recipe: &Recipe,
+    variables: &BTreeMap<&str, &str>,
+) -> Vec<Finding> {
     let options = match archfit::check_variables(variables.clone()) {
         Ok(options) => options,
         Err(errors) => {
@@ -40,7 +44,7 @@ fn gate_settings(subject: &Subject, variables: &BTreeMap<&str, &str>) -> Vec<Fin
     };
     let mut findings = Vec::new();
     let move_it = "move it under the `image.env` of each GPU variant";
-    match (subject.variant.gpu.is_some(), options.require_gpu, options.force) {
+    match (recipe.variant.gpu.is_some(), options.require_gpu, options.force) {
         (false, true, _) => findings.push(Finding::error(
             "ARCHFIT_REQUIRE_GPU is set in a CPU image, so the gate would never start its program",
             move_it,

@@ -1,12 +1,12 @@
 use archfit::gpu::Branch;
 use archfit::inspect::Findings;
 
-use super::{Case, Linkage, PROBE, elf, file, gpu_code, library};
+use super::{Binary, Case, PROBE, elf, file, gpu_code, library};
 
 #[test]
 fn a_cpu_image_may_have_programs_that_are_only_named_like_cuda() {
     let cpu = Case::cpu("");
-    let holding = |path: &str| cpu.with(path, elf(Linkage::default()));
+    let holding = |path: &str| cpu.with(path, elf(Binary::default()));
     holding("/opt/cuda-check.so").finds(&[]);
     holding("/opt/libcuda-check").finds(&[]);
     holding("/opt/libcublas.so").finds(&["holds the CUDA library /opt/libcublas.so"]);
@@ -30,7 +30,7 @@ fn the_hint_for_missing_code_fits_the_cause() {
 fn stray_modules_fail_and_some_machine_code_passes() {
     let holding = |held: &[&str]| Case::cuda("[90]", "").with("/opt/app", gpu_code(held, 525));
     holding(&["75", "75", "90"]).finds(&[]);
-    let stray = "error: only stray modules of /opt/app reach some GPUs (9.0: 1 of 3)";
+    let stray = "error: /opt/app has only stray code for 9.0, in 1 of 3 modules";
     holding(&["75", "75", "ptx80"]).finds(&[stray]);
     holding(&["75 80", "75 80", "90"]).finds(&[stray]);
 }
@@ -43,17 +43,15 @@ fn a_rejected_list_comes_with_one_that_passes_and_with_the_waiver() {
         ("[75, 80]", "75 86", "[75, 86]"),
     ] {
         let with = |archs| Case::cuda(archs, "").with("/opt/lib", gpu_code(&[held], 525));
-        let hint =
-            "would pass; if the program can do without this file there, list it under `waivers`";
-        with(declared).finds(&[&format!("`archs: {passing}` {hint}")]);
+        with(declared).finds(&[&format!("only `archs: {passing}`; or list it under `waivers`")]);
         with(passing).finds(&[]);
     }
     Case::cuda("[60, 75, 90]", "waivers: [{ file: flash, reason: optional }]")
         .with("/opt/flash", gpu_code(&["90"], 525))
         .with("/opt/lib", gpu_code(&["75 90"], 525))
-        .finds(&["waived: optional", "`archs: [75, 90]` would pass"]);
+        .finds(&["waived: optional", "only `archs: [75, 90]`"]);
     let hopper = Case::cuda("[75]", "").with("/opt/lib", gpu_code(&["90"], 525));
-    hopper.finds(&["no part of the declared list would pass"]);
+    hopper.finds(&["get CUDAARCHS); or list it under `waivers`"]);
 }
 
 #[test]

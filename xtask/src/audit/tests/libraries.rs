@@ -1,9 +1,9 @@
-use super::{BASE, Case, Digest, File, Linkage, data, elf, file, library};
+use super::{BASE, Binary, Case, Digest, File, data, elf, file, library};
 
 const MISSING: &str = "error: /opt/app needs libx.so.1, which is not in the image";
 
-fn needing(soname: &str) -> Linkage {
-    Linkage { needed: vec![soname.to_owned()], ..Linkage::default() }
+fn needing(soname: &str) -> Binary {
+    Binary { needed: vec![soname.to_owned()], ..Binary::default() }
 }
 
 fn with_libx_in(case: &Case, folder: &str) -> Case {
@@ -23,7 +23,7 @@ fn a_library_counts_only_where_the_loader_looks() {
     elsewhere.finds(&[MISSING]);
     elsewhere.with("/opt/app", elf(needing("/opt/lib/libx.so.1"))).finds(&[]);
     let search_path = vec!["$ORIGIN/lib".to_owned()];
-    elsewhere.with("/opt/app", elf(Linkage { search_path, ..needing("libx.so.1") })).finds(&[]);
+    elsewhere.with("/opt/app", elf(Binary { search_path, ..needing("libx.so.1") })).finds(&[]);
 
     let listed = elsewhere.with("/etc/ld.so.conf.d/x.conf", data("# libx\n /opt/lib\n"));
     listed.finds(&[MISSING]);
@@ -47,10 +47,10 @@ fn symbol_versions_are_checked_as_the_loader_does() {
         .map(|(library, version)| (library.to_owned(), version.to_owned()))
         .into();
     let case =
-        Case::cpu("").with("/opt/app", elf(Linkage { needed_versions, ..needing("libx.so.1") }));
+        Case::cpu("").with("/opt/app", elf(Binary { needed_versions, ..needing("libx.so.1") }));
     let defining = |versions: &[&str]| {
         let defined_versions = versions.iter().map(|&version| version.to_owned()).collect();
-        case.with("/usr/lib64/libx.so.1", elf(Linkage { defined_versions, ..Linkage::default() }))
+        case.with("/usr/lib64/libx.so.1", elf(Binary { defined_versions, ..Binary::default() }))
     };
     defining(&["X_1", "X_2"]).finds(&[]);
     defining(&[]).finds(&[]);
@@ -65,6 +65,16 @@ fn the_driver_is_neither_shipped_nor_linked_and_can_be_loaded() {
     ships("/opt/renamed", library("libnvidia-ml.so.1"));
     cuda.with("/opt/app", elf(needing("libcuda.so.1"))).finds(&["warning: /opt/app links libcuda"]);
     cuda.without("/usr/lib64/libdl.so.2").finds(&["libdl.so.2 is missing"]);
+}
+
+#[test]
+fn a_stub_does_harm_only_where_a_program_finds_it() {
+    let stubs = "/usr/local/cuda/lib64/stubs";
+    let case =
+        Case::cuda("[80]", "").with(&format!("{stubs}/libcuda.so.1"), library("libcuda.so.1"));
+    case.finds(&[]);
+    let app = Binary { search_path: vec![stubs.to_owned()], ..needing("libcuda.so.1") };
+    case.with("/opt/app", elf(app)).finds(&["can shadow the host's"]);
 }
 
 #[test]
@@ -89,6 +99,5 @@ fn forward_compatibility_is_left_to_the_runtime() {
     searching(&compat, "").finds(&[]);
     compat.finds(&["warning: LD_LIBRARY_PATH has /usr/lib/x86_64-linux-gnu, which switches"]);
     searching(&compat, ":/usr/local/cuda/compat").finds(&["take its folder off LD_LIBRARY_PATH"]);
-    plain.with("/usr/local/cuda/lib64/stubs/libcuda.so", data("")).finds(&["the image ships"]);
     plain.without("/etc/ld.so.cache").finds(&["/etc/ld.so.cache is missing, so a driver that CDI"]);
 }

@@ -12,16 +12,15 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use archfit::catalog::Catalog;
-use archfit::gpu_code::GpuCode;
-use serde_json::json;
+use serde_json::{Value, json};
 
-use super::{Subject, judge};
+use super::{Recipe, against_recipe};
 use crate::config::{Config, Variant};
 use crate::image::contents::{Contents, FileFacts};
-use crate::image::conventions::{CATALOG_LABEL, DRIVER_NEEDS, driver_folders};
-use crate::image::elf::Linkage;
+use crate::image::conventions::{CATALOG_LABEL, DRIVER_NEEDS, OWN_CODE_LABEL, driver_folders};
 use crate::oci::spec::{self, Descriptor, Manifest, RunConfig};
 use crate::oci::{Change, Digest, Entry, Image, Kind, Layout};
+use archfit::binary::Binary;
 
 const PROBE: &str = "/usr/share/archfit/probe.fatbin";
 const CATALOG: &str = "/usr/share/archfit/catalog.json";
@@ -63,6 +62,7 @@ impl Case {
                 "PATH=/usr/local/bin".to_owned(),
                 format!("LD_LIBRARY_PATH={}", driver_folders(variant.target).join(":")),
             ],
+            labels: [(OWN_CODE_LABEL.to_owned(), "{}".to_owned())].into(),
             ..RunConfig::default()
         };
         let declared = config.catalog("1.0.0");
@@ -71,7 +71,7 @@ impl Case {
             .with("/data", folder(0o755, 1000))
             .with("/etc/ld.so.conf", data(""))
             .with("/etc/ld.so.cache", data(""))
-            .with("/usr/local/bin/archfit", elf(Linkage::default()));
+            .with("/usr/local/bin/archfit", elf(Binary::default()));
         for soname in DRIVER_NEEDS {
             case = case.with(&format!("/usr/lib64/{soname}"), library(soname));
         }
@@ -142,15 +142,12 @@ impl Case {
             manifest: Manifest::new(Descriptor::of(spec::CONFIG, &[0; 1000]), Vec::new()),
             config: serde_json::from_value(config).unwrap(),
         };
-        let subject = Subject {
-            variant: &self.variant,
-            declared: &self.declared,
-            image: &image,
-            contents: contents(),
-            own_contents: contents(),
-        };
-        let found: Vec<String> =
-            judge(&subject).iter().map(|finding| finding.to_string().replace("\n ", "")).collect();
+        let recipe =
+            Recipe { variant: &self.variant, declared: &self.declared, own_contents: contents() };
+        let found: Vec<String> = against_recipe(&recipe, &image, &contents())
+            .iter()
+            .map(|finding| finding.to_string().replace("\n ", ""))
+            .collect();
         let is_expected = found.iter().zip(expected).all(|(found, text)| found.contains(text));
         assert!(is_expected && found.len() == expected.len(), "{expected:#?} is not {found:#?}");
     }
@@ -161,13 +158,10 @@ fn folder(mode: u32, uid: u64) -> File {
 }
 
 fn file(mode: u32, edit: impl FnOnce(&mut FileFacts)) -> File {
-    let gpu_code = GpuCode::default();
     let mut facts = FileFacts {
         digest: Digest::of(b""),
-        linkage: None,
-        executable: None,
+        script: None,
         packages: Default::default(),
-        gpu_code,
         findings: Default::default(),
         bytes: None,
     };
@@ -179,12 +173,24 @@ fn data(text: &str) -> File {
     file(0o644, |facts| facts.bytes = Some(text.into()))
 }
 
-fn elf(linkage: Linkage) -> File {
-    file(0o755, |facts| facts.linkage = Some(linkage))
+/// As if `inspect` had read these from its bytes.
+fn holding(mode: u32, containers: Value, binary: Option<Binary>) -> File {
+    let facts =
+        json!({ "code": { "containers": containers }, "binary": binary, "is_damaged": false });
+    let findings = json!({ "items": [["", { "File": facts }]] });
+    file(mode, |facts| facts.findings = serde_json::from_value(findings).unwrap())
+}
+
+fn elf(binary: Binary) -> File {
+    holding(
+        0o755,
+        json!([]),
+        Some(Binary { system: "linux/amd64".to_owned(), is_linked_elf: true, ..binary }),
+    )
 }
 
 fn library(soname: &str) -> File {
-    elf(Linkage { soname: Some(soname.to_owned()), ..Linkage::default() })
+    elf(Binary { soname: Some(soname.to_owned()), ..Binary::default() })
 }
 
 /// One container for each text, such as `80 90a ptx90`.
@@ -200,8 +206,7 @@ fn gpu_code(containers: &[&str], min_driver: u32) -> File {
         let entries: Vec<_> = targets.split(' ').map(entry).collect();
         json!({ "entries": entries, "has_content": true, "is_hollow": false })
     };
-    let code = json!({ "containers": containers.iter().map(container).collect::<Vec<_>>() });
-    file(0o644, |facts| facts.gpu_code = serde_json::from_value(code).unwrap())
+    holding(0o644, containers.iter().map(container).collect(), None)
 }
 
 #[test]

@@ -1,6 +1,6 @@
 use serde_json::json;
 
-use super::{Case, Digest, Linkage, elf, gpu_code, library};
+use super::{Binary, Case, Digest, elf, gpu_code, library};
 use crate::image::conventions::OWN_CODE_LABEL;
 
 const APP: &str = "/usr/local/bin/app";
@@ -15,21 +15,29 @@ fn listing(case: &Case, digest: Digest, own: &[usize]) -> Case {
 #[test]
 fn a_gap_in_one_own_module_is_an_error_and_a_librarys_is_not() {
     let code = || gpu_code(&["80 90", "80", "80"], 525);
-    let gap = "error: some of the modules that were compiled into /usr/local/bin/app have no code for 9.0";
-    Case::cuda("[80, 90]", "").with("/opt/library", code()).finds(&[]);
+    let gap = "error: /usr/local/bin/app has no code for 9.0 in";
     let app = Case::cuda("[80, 90]", "").with(APP, code());
-    app.finds(&[&format!("{gap} (2 of 3); those hold SASS [80]")]);
-    listing(&app, Digest::of(b""), &[0, 1]).finds(&[&format!("{gap} (1 of 2)")]);
+    app.finds(&[]);
+    listing(&app, Digest::of(b""), &[0, 1, 2])
+        .finds(&[&format!("{gap} 2 of the program's 3 modules, which hold SASS [80]")]);
+    listing(&app, Digest::of(b""), &[0, 1]).finds(&[&format!("{gap} 1 of the program's 2")]);
     listing(&app, Digest::of(b""), &[0]).finds(&[]);
-    listing(&app, Digest::of(b"another file"), &[0]).finds(&[&format!("{gap} (2 of 3)")]);
-    Case::cuda("[80, 90]", "waivers: [{ file: app, reason: rare }]")
-        .with(APP, code())
-        .finds(&["waived: rare"]);
+    let waiving =
+        Case::cuda("[80, 90]", "waivers: [{ file: app, reason: rare }]").with(APP, code());
+    listing(&waiving, Digest::of(b""), &[0, 1]).finds(&["waived: rare"]);
+}
+
+#[test]
+fn the_list_of_own_modules_must_be_there_and_true() {
+    let app = Case::cuda("[80]", "").with(APP, gpu_code(&["80"], 525));
+    let untrue = "error: the label dev.archfit.own-code does not describe the image's files";
+    listing(&app, Digest::of(b"another file"), &[0]).finds(&[untrue]);
+    app.with_run(|run| drop(run.labels.remove(OWN_CODE_LABEL))).finds(&[untrue]);
 }
 
 #[test]
 fn a_program_that_cannot_use_a_gpu_gets_a_warning_in_a_gpu_variant_only() {
-    let plain = || elf(Linkage::default());
+    let plain = || elf(Binary::default());
     let app = Case::cuda("[80]", "").with(APP, plain());
     app.finds(&["warning: nothing in this image can use a GPU"]);
     app.with("/opt/kernels", gpu_code(&["80"], 525)).finds(&[]);
@@ -39,7 +47,7 @@ fn a_program_that_cannot_use_a_gpu_gets_a_warning_in_a_gpu_variant_only() {
 
 #[test]
 fn the_stand_in_for_libcuda_passes_only_off_the_loaders_path() {
-    let links = elf(Linkage { needed: vec!["libcuda.so.1".to_owned()], ..Linkage::default() });
+    let links = elf(Binary { needed: vec!["libcuda.so.1".to_owned()], ..Binary::default() });
     let app = Case::cuda("[80]", "").with(APP, links);
     app.finds(&["cannot start on a machine without the driver"]);
     let app = app.with("/usr/share/archfit/no-driver/libcuda.so.1", library("libcuda.so.1"));

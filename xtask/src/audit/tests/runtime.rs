@@ -1,4 +1,4 @@
-use super::{BASE, Case, Linkage, data, elf, folder};
+use super::{BASE, Binary, Case, data, elf, folder};
 use crate::image::conventions::BASE_USER_LABEL;
 use crate::support::size::ByteSize;
 
@@ -50,7 +50,7 @@ fn only_variables_that_the_nvidia_runtime_acts_on_are_refused() {
 #[test]
 fn a_command_is_found_as_the_engine_would_find_it() {
     let case = Case::cpu("")
-        .with("/opt/bin/serve", elf(Linkage::default()))
+        .with("/opt/bin/serve", elf(Binary::default()))
         .with("/opt/bin/notes", data(""))
         .with_run(|run| run.working_dir = Some("/opt".to_owned()));
     let starting =

@@ -1,12 +1,16 @@
-use super::{Case, File, Linkage, elf, file};
-use crate::image::executable::Executable;
+use archfit::inspect::Findings;
+
+use super::{Binary, Case, File, elf, file};
+use crate::image::script::Script;
 
 fn program(head: &[u8]) -> File {
-    file(0o755, |facts| facts.executable = Executable::of(head))
+    file(0o755, |facts| {
+        (facts.script, facts.findings) = (Script::of(head), Findings::of_bytes("program", head))
+    })
 }
 
 fn elf_head(machine: u8) -> Vec<u8> {
-    [&b"\x7fELF\x02\x01"[..], &[0; 12], &[machine, 0]].concat()
+    [&b"\x7fELF\x02\x01\x01"[..], &[0; 9], &[3, 0, machine], &[0; 45]].concat()
 }
 
 fn starting(head: &[u8]) -> Case {
@@ -18,7 +22,7 @@ fn starting(head: &[u8]) -> Case {
 #[test]
 fn a_script_needs_each_of_its_interpreters() {
     let with = |case: Case, paths: &[&str]| {
-        paths.iter().fold(case, |case, path| case.with(path, elf(Linkage::default())))
+        paths.iter().fold(case, |case, path| case.with(path, elf(Binary::default())))
     };
     starting(b"#!/bin/sh -e\necho").finds(&["error: /opt/start is a script for /bin/sh, which"]);
     with(starting(b"#! /bin/sh -e\necho"), &["/bin/sh"]).finds(&[]);
@@ -45,18 +49,19 @@ fn a_script_that_nothing_names_matters_only_on_the_path() {
 #[test]
 fn a_program_must_be_for_the_images_cpu() {
     starting(&elf_head(62)).finds(&[]);
-    starting(&elf_head(183)).finds(&["/opt/start is a program for arm64, and the image is for"]);
-    starting(b"MZ\x90\0").finds(&["a program for Windows"]);
-    starting(b"\xcf\xfa\xed\xfe").finds(&["a program for macOS"]);
-    starting(b"#!/bin/sh\n").with("/bin/sh", program(&elf_head(183))).finds(&["/bin/sh is a"]);
+    let is_for_arm = "/opt/start is a program for linux/arm64, and the image is for linux/amd64";
+    starting(&elf_head(183)).finds(&["is built for linux/arm64", is_for_arm]);
+    starting(&[&b"MZ"[..], &[0; 58], b"@\0\0\0PE\0\0\x64\x86"].concat())
+        .finds(&["a program for windows/amd64"]);
+    starting(&[&b"\xcf\xfa\xed\xfe\x0c"[..], &[0; 15]].concat())
+        .finds(&["a program for darwin/arm64"]);
+    starting(b"#!/bin/sh\n")
+        .with("/bin/sh", program(&elf_head(183)))
+        .finds(&["/bin/sh is built", "/bin/sh is a"]);
 
-    let for_arm = file(0o755, |facts| {
-        (facts.executable, facts.linkage) =
-            (Executable::of(&elf_head(183)), Some(Linkage::default()));
-    });
     Case::cpu("")
-        .with("/usr/lib64/libm.so.6", for_arm)
-        .finds(&["libm.so.6 is built for arm64", "libm.so.6 is missing"]);
+        .with("/usr/lib64/libm.so.6", program(&elf_head(183)))
+        .finds(&["libm.so.6 is missing", "libm.so.6 is built for linux/arm64"]);
 }
 
 #[test]

@@ -5,11 +5,11 @@ use std::path::Path;
 use anyhow::{Result, bail};
 use archfit::gpu::CudaVersion;
 
-use crate::image::cuda_names;
 use crate::platform::System;
 use crate::support::hint::hinted;
 use crate::workspace::cargo::Package;
 use crate::workspace::graph::{Cudarc, Graph, GraphError};
+use archfit::binary::gpu_libraries;
 
 /// Crates whose `cuda` feature a package can use without having one of its own.
 const CANDLE: [&str; 3] = ["candle-core", "candle-nn", "candle-transformers"];
@@ -58,7 +58,7 @@ impl Needs {
         let builders =
             [("cudaforge", KernelBuilder::Cudaforge), ("bindgen_cuda", KernelBuilder::BindgenCuda)];
         let is_cuda_crate =
-            |(name, _): (&str, &str)| package.name != name && cuda_names::is_cuda(name);
+            |(name, _): (&str, &str)| package.name != name && gpu_libraries::is_cuda(name);
         Ok(Self {
             cpu_defaults: (others.len() < defaults.len()).then_some(others),
             has_cpu_build: !cpu.crates().any(is_cuda_crate),
@@ -96,7 +96,7 @@ fn gpu_features(package: &Package) -> Vec<String> {
 fn turns_on_cuda(package: &Package, feature: &str) -> bool {
     let (mut pending, mut seen) = (vec![feature], Vec::new());
     while let Some(name) = pending.pop() {
-        if name.split(['/', ':']).any(cuda_names::is_cuda) {
+        if name.split(['/', ':']).any(gpu_libraries::is_cuda) {
             return true;
         }
         if !seen.contains(&name) {

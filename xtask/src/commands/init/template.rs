@@ -4,9 +4,10 @@ use archfit::gpu::CudaVersion;
 use indexmap::IndexSet;
 
 use super::needs::{KernelBuilder, Needs};
-use crate::config::{self, CudaLibrary};
+use crate::config;
 use crate::workspace::cargo::{Package, bins};
 use crate::workspace::graph::{Cudarc, Linking};
+use archfit::binary::gpu_libraries::CudaLibrary;
 
 const NEWEST: CudaVersion = CudaVersion { major: 13, minor: 0 };
 const LEGACY: CudaVersion = CudaVersion { major: 12, minor: 6 };
@@ -134,7 +135,7 @@ fn library_keys(cudarc: &Cudarc) -> Vec<String> {
         )];
     }
     let packages =
-        list(toolkit_libraries(cudarc).map(|library| library.package.to_owned()).collect());
+        list(toolkit_libraries(cudarc).map(|library| library.package().to_owned()).collect());
     let sonames = toolkit_libraries(cudarc).map(|library| format!("\"lib{}.so.*\"", library.name));
     if packages.is_empty() {
         return Vec::new();
@@ -150,12 +151,12 @@ fn library_keys(cudarc: &Cudarc) -> Vec<String> {
 fn may_differ(cudarc: Option<&Cudarc>) -> Vec<String> {
     let mut patterns = IndexSet::from(["cuda-*".to_owned()]);
     for library in cudarc.into_iter().flat_map(toolkit_libraries) {
-        let brought_along: &[&str] = match library.package {
+        let brought_along: &[&str] = match library.package() {
             "cudnn" => &["libcudnn", "libcublas"],
             "libcusolver" | "libcusparse" => &["libnvjitlink"],
             _ => &[],
         };
-        let packages = brought_along.iter().chain([&library.package]);
+        let packages = brought_along.iter().copied().chain([library.package()]);
         patterns.extend(
             packages.filter(|name| !name.starts_with("cuda-")).map(|name| format!("{name}*")),
         );

@@ -14,9 +14,9 @@ use std::path::Path;
 use anyhow::{Context, Result, bail};
 
 use crate::config::{Config, OtherLock, Variant};
-use crate::image::cuda_names::is_cuda_wheel;
 use crate::support::finding::Finding;
 use crate::support::hint::hinted;
+use archfit::binary::gpu_libraries::is_cuda_wheel;
 use pin::{Pin, read_text};
 use selection::Selection;
 

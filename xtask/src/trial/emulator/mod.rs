@@ -9,12 +9,12 @@ use xshell::Shell;
 
 use crate::config::{Role, Variant};
 use crate::engine::Container;
-use crate::image::elf::Linkage;
 use crate::locks::Lock;
 use crate::oci::{Digest, Image};
 use crate::platform::System;
 use crate::support::{cache, files};
 use crate::toolchain::Prefix;
+use archfit::binary::Binary;
 
 /// How many times longer a container may take.
 pub const SLOWDOWN: u32 = 5;
@@ -82,7 +82,7 @@ fn copy_qemu(prefix: &Prefix, folder: &Path) -> Result<()> {
     ];
     while let Some((name, source)) = pending.pop() {
         std::fs::copy(&source, folder.join(name))?;
-        for soname in Linkage::of_file(&source)?.unwrap_or_default().needed {
+        for soname in Binary::linked_elf(&source)?.unwrap_or_default().needed {
             if !folder.join(&soname).exists() {
                 pending.push((soname.clone(), find(&soname)?));
             }

@@ -4,13 +4,14 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
 use archfit::gpu::{
-    ArchList, Branch, Capability, FUTURE_GPU, Fit, GENERATIONS, Suffix, Target, claims,
+    ArchList, Branch, Capability, FUTURE_GPU, Fit, Generation, Suffix, Target, claims_on,
 };
 use archfit::gpu_code::{GpuCode, Kind};
-use archfit::inspect::{Inspection, Question, Reason, Report, Row, Verdict};
+use archfit::inspect::{Inspection, Question, Report, Row, Verdict};
 
-use crate::image::contents::Contents;
-use crate::image::cuda_names::is_nvidias;
+use super::{Claim, Subject};
+use crate::image::caches::Stored;
+use archfit::binary::gpu_libraries::is_nvidias;
 
 /// That of CUDA 9, the oldest toolkit that is known. It stands in where the code names none.
 const OLDEST_DRIVER: Branch = Branch(384);
@@ -21,31 +22,58 @@ pub struct Coverage {
     /// The oldest driver for each GPU that the image runs on, wholly or partly.
     pub served: BTreeMap<Capability, Branch>,
     pub archs: ArchList,
-    pub overwrites: Vec<Reason>,
+    /// A file with GPU code, if all such files are in caches or packed, and none is installed.
+    pub stored_code: Option<String>,
 }
 
 impl Coverage {
-    pub fn new(inspection: &Inspection, contents: &Contents, claimed: Option<&ArchList>) -> Self {
-        let known = GENERATIONS.iter().map(|generation| generation.capability);
-        let claimed = claimed.into_iter().flat_map(claims).map(|claim| claim.gpu);
-        let gpus: BTreeSet<Capability> = known.chain(claimed).chain([FUTURE_GPU]).collect();
+    /// Of the files that are installed and not waived. `whole` is the inspection of all files.
+    pub(super) fn new(subject: &Subject, whole: &Inspection) -> Self {
+        let (whole, stored) = (Self::of(subject, whole), Stored::among(subject.contents));
+        let is_cpu = subject.claim == Some(&Claim::Cpu);
+        let mut paths = whole.report.files.iter().map(|file| outermost(&file.path));
+        if !is_cpu && whole.has_code() && paths.all(|path| stored.has(path)) {
+            let installed =
+                subject.inspection(|path| !subject.is_waived(path) && !stored.has(path));
+            let stored_code = Some(whole.report.files[0].path.clone());
+            return Self { stored_code, ..Self::of(subject, &installed) };
+        }
+        if subject.waivers.is_empty() {
+            return whole;
+        }
+        // A waiver of all its GPU code does not make it serve any GPU, nor make it a CPU image.
+        let rest = Self::of(subject, &subject.inspection(|path| !subject.is_waived(path)));
+        if is_cpu || rest.has_code() == whole.has_code() { rest } else { whole }
+    }
+
+    fn of(subject: &Subject, inspection: &Inspection) -> Self {
+        let platform = subject.target.platform;
+        let known = Generation::on(platform).iter().map(|generation| generation.capability);
+        let mut gpus: BTreeSet<Capability> = known.chain([FUTURE_GPU]).collect();
+        if let Some(Claim::Gpus(archs)) = subject.claim {
+            gpus.extend(claims_on(archs, platform).iter().map(|claim| claim.gpu));
+        }
         let report =
             inspection.report(&Question::new(gpus.into_iter().map(Into::into).collect(), None));
 
         let mut served = BTreeMap::new();
         let mut reached = BTreeSet::new();
-        for row in report.generations.iter().filter(|_| !report.files.is_empty()) {
+        let rows = if report.files.is_empty() { &[] } else { &report.generations[..] };
+        for row in rows {
             if matches!(row.verdict, Verdict::Yes | Verdict::Partly) {
                 let floor = row.min_driver.max(Branch::first_for(row.capability));
                 served.insert(row.capability, floor.unwrap_or(OLDEST_DRIVER));
             }
             // A file that was not read leaves the verdict open, but not what the others hold.
-            reached.extend((row.runs && row.min_driver.is_some()).then_some(row.capability));
+            reached.extend(
+                (row.runs != Some(false) && row.min_driver.is_some()).then_some(row.capability),
+            );
         }
         let listed = report.files.iter().map(|file| &*file.path);
-        let files = listed.filter_map(|path| Some((path, &contents.file(path)?.gpu_code)));
+        let files = listed
+            .filter_map(|path| Some((path, subject.contents.file(path)?.findings.gpu_code()?)));
         let archs = arch_list(&Vec::from_iter(files), &report, &reached);
-        Self { report, served, archs, overwrites: inspection.overwrites() }
+        Self { report, served, archs, stored_code: None }
     }
 
     pub fn has_code(&self) -> bool {

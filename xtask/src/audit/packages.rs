@@ -2,16 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use anyhow::Result;
 use archfit::text::printable;
 use serde::Serialize;
 
-use crate::config::{Config, Variant};
-use crate::image::contents::Reader;
-use crate::image::packages::{Installation, Installed, Manager};
-use crate::image::record::Built;
+use super::Sibling;
+use crate::image::packages::{Installation, Manager};
 use crate::locks::may_differ;
-use crate::support::finding::{self, Finding, Severity};
+use crate::support::finding::Finding;
 
 #[derive(Debug, Default, Serialize)]
 pub struct Comparison {
@@ -21,8 +18,6 @@ pub struct Comparison {
     pub only_in_some: Vec<Partial>,
     /// By image: damaged records, and the databases of other package managers.
     pub unread: BTreeMap<String, Vec<String>>,
-    #[serde(skip)]
-    pub findings: Vec<Finding>,
 }
 
 #[derive(Debug, Serialize)]
@@ -50,20 +45,22 @@ pub struct MayDiffer<'a> {
 /// One image's copies of one package.
 type Holder<'a> = (&'a str, &'a [Installation]);
 
-pub fn compare(images: &[(&str, &Installed)], may_differ: &MayDiffer) -> Comparison {
-    let mut comparison = Comparison::default();
+pub(super) fn compare(images: &[Sibling], may_differ: &MayDiffer) -> (Comparison, Vec<Finding>) {
+    let (mut comparison, mut findings) = (Comparison::default(), Vec::new());
     let mut packages: BTreeMap<&(Manager, String), Vec<Holder>> = BTreeMap::new();
-    for &(image, installed) in images {
+    for &Sibling { name: image, installed, .. } in images {
         for (key, copies) in &installed.packages {
             packages.entry(key).or_default().push((image, copies));
         }
-        if let Some(first) = installed.unread.first().filter(|_| images.len() > 1) {
+        if let Some(first) = installed.unread.first()
+            && images.len() > 1
+        {
             let (count, first) = (installed.unread.len(), printable(first));
             let more = if count > 1 { format!(" and {} more", count - 1) } else { String::new() };
             let message =
                 format!("the packages in {first}{more} were not read, and so not compared");
             let hint = "archfit reads the intact records of Python, conda and dpkg";
-            comparison.findings.push(Finding::warning(message, hint).in_variant(image));
+            findings.push(Finding::warning(message, hint).in_variant(image));
             comparison.unread.insert(image.to_owned(), installed.unread.clone());
         }
     }
@@ -73,33 +70,20 @@ pub fn compare(images: &[(&str, &Installed)], may_differ: &MayDiffer) -> Compari
             comparison.only_in_some.push(Partial { manager: *manager, name: name.clone(), images });
         }
         if holders.len() > 1 {
-            comparison.add(*manager, name, &holders, may_differ);
+            findings.extend(comparison.add(*manager, name, &holders, may_differ));
         }
     }
-    comparison
-}
-
-/// The same for a workspace's variants that have a base, as warnings: archfit does not choose
-/// what a base holds.
-pub fn on_bases(
-    config: &Config,
-    images: &[(&Variant, Built)],
-    reader: &Reader,
-) -> Result<Vec<Finding>> {
-    let based: Vec<_> = images.iter().filter(|(variant, _)| variant.base.is_some()).collect();
-    let mut installed = Vec::new();
-    for (variant, built) in based.iter().filter(|_| based.len() > 1) {
-        installed.push((variant.label(), reader.image(&built.image)?.installed()));
-    }
-    let images: Vec<_> = installed.iter().map(|(name, installed)| (&**name, installed)).collect();
-    let may_differ = MayDiffer { patterns: &config.may_differ, setting: "`may-differ`" };
-    let findings = compare(&images, &may_differ).findings.into_iter();
-    let warnings = findings.map(|finding| Finding { severity: Severity::Warning, ..finding });
-    finding::conclude("the comparison of the bases", warnings.collect())
+    (comparison, findings)
 }
 
 impl Comparison {
-    fn add(&mut self, manager: Manager, name: &str, holders: &[Holder], may_differ: &MayDiffer) {
+    fn add(
+        &mut self,
+        manager: Manager,
+        name: &str,
+        holders: &[Holder],
+        may_differ: &MayDiffer,
+    ) -> Option<Finding> {
         let is_same = |[a, b]: [&str; 2]| manager.is_same_version(a, b);
         let is_excused = |versions: [&str; 2]| {
             let mut patterns = may_differ.patterns.iter();
@@ -114,13 +98,12 @@ impl Comparison {
             if holders.iter().any(has_other_build) && !is_excused(["", ""]) {
                 let hint =
                     format!("install one build, or add \"{name}\" to {}", may_differ.setting);
-                self.findings
-                    .push(Finding::warning(describe(manager, name, holders), printable(&hint)));
+                return Some(Finding::warning(describe(manager, name, holders), printable(&hint)));
             }
-            return;
+            return None;
         }
         let unexcused = unmatched(holders, |versions| is_same(versions) || is_excused(versions));
-        if let Some(versions) = unexcused {
+        let finding = unexcused.map(|versions| {
             let (pattern, setting) =
                 (may_differ::narrowest(manager, name, versions), may_differ.setting);
             let advice = match manager {
@@ -130,8 +113,8 @@ impl Comparison {
             let every = if manager == Manager::Dpkg { " or \"dpkg:*\"" } else { "" };
             let hint =
                 format!("{advice}; if they must differ, add \"{pattern}\"{every} to {setting}");
-            self.findings.push(Finding::error(describe(manager, name, holders), printable(&hint)));
-        }
+            Finding::error(describe(manager, name, holders), printable(&hint))
+        });
         let versions = holders.iter().map(|&(image, copies)| {
             (image.to_owned(), copies.iter().map(|copy| copy.package.version.clone()).collect())
         });
@@ -141,6 +124,7 @@ impl Comparison {
             versions: versions.collect(),
             excused: unexcused.is_none(),
         });
+        finding
     }
 }
 

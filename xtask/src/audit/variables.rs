@@ -6,32 +6,34 @@ use std::collections::BTreeMap;
 
 use archfit::gpu::{Branch, Capability, CudaVersion, FUTURE_GPU};
 
-use crate::oci::spec::RunConfig;
+use super::{Audited, Subject};
 use crate::support::finding::Finding;
 
 const REQUIRE_CUDA: &str = "NVIDIA_REQUIRE_CUDA";
 const LONGEST_SHOWN: usize = 40;
 
-/// `served` is the oldest driver for each GPU that the image's code runs on.
-pub(super) fn check(run: &RunConfig, served: &BTreeMap<Capability, Branch>) -> Vec<Finding> {
-    let variables = run.variables();
+pub(super) fn check(subject: &Subject, audited: &Audited) -> Vec<Finding> {
+    const CAPABILITIES: &str = "NVIDIA_DRIVER_CAPABILITIES";
+    const VISIBLE: &str = "CUDA_VISIBLE_DEVICES";
+    let variables = subject.image.config.config.variables();
     let mut findings = Vec::new();
-    let capabilities = variables.get("NVIDIA_DRIVER_CAPABILITIES").filter(|list| !list.is_empty());
-    if let Some(list) = capabilities
-        .filter(|list| !list.split(',').any(|item| ["compute", "all"].contains(&item.trim())))
+    let needed = if audited.is_for_gpus() { "compute" } else { "utility" };
+    if let Some(list) = variables.get(CAPABILITIES)
+        && !list.is_empty()
+        && !list.split(',').any(|item| [needed, "all"].contains(&item.trim()))
     {
         findings.push(Finding::error(
-            format!(
-                "NVIDIA_DRIVER_CAPABILITIES={list} leaves out `compute`, so libcuda is not mounted"
-            ),
-            "put `ENV NVIDIA_DRIVER_CAPABILITIES=compute,utility` in the Dockerfile",
+            format!("{CAPABILITIES}={list} leaves out `{needed}`, so the driver's library is not mounted"),
+            subject.how_to_set(CAPABILITIES, Some("compute,utility")),
         ));
     }
-    let hides_all = |list: &&&str| list.trim().is_empty() || list.starts_with('-');
-    if let Some(list) = variables.get("CUDA_VISIBLE_DEVICES").filter(hides_all) {
+    if let Some(list) = variables.get(VISIBLE)
+        && audited.is_for_gpus()
+        && (list.trim().is_empty() || list.starts_with('-'))
+    {
         findings.push(Finding::error(
-            format!("CUDA_VISIBLE_DEVICES={list:?} hides every GPU from the program"),
-            "take that `ENV` out of the Dockerfile",
+            format!("{VISIBLE}={list:?} hides every GPU from the program"),
+            subject.how_to_set(VISIBLE, None),
         ));
     }
     let is_true = |value: &&str| ["1", "t", "true"].contains(&&*value.to_ascii_lowercase());
@@ -48,13 +50,22 @@ pub(super) fn check(run: &RunConfig, served: &BTreeMap<Capability, Branch>) -> V
             _ if name.starts_with("NVIDIA_REQUIRE_") => value.to_owned(),
             _ => continue,
         };
-        let Some(effect) = effect(&expression, served) else { continue };
         let cut = if value.chars().count() > LONGEST_SHOWN { "..." } else { "" };
-        let shown: String = value.chars().take(LONGEST_SHOWN).collect();
-        findings.push(Finding::warning(
-            format!("{name}={shown}{cut} {effect}"),
-            "put `ENV NVIDIA_DISABLE_REQUIRE=true` in the Dockerfile, or tell users that driver",
-        ));
+        let setting =
+            format!("{name}={}{cut}", String::from_iter(value.chars().take(LONGEST_SHOWN)));
+        // The hosts that it refuses are the very ones on which the gate has a tag to advise.
+        if subject.recipe.is_some() {
+            findings.push(Finding::error(
+                format!("{setting} lets the NVIDIA runtime refuse the container before archfit can advise"),
+                subject.how_to_set(name, None),
+            ));
+        } else if let Some(effect) = effect(&expression, &audited.offered()) {
+            let hint = subject.how_to_set("NVIDIA_DISABLE_REQUIRE", Some("true"));
+            findings.push(Finding::warning(
+                format!("{setting} {effect}"),
+                hint + ", or tell users that driver",
+            ));
+        }
     }
     findings
 }

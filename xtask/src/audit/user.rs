@@ -2,13 +2,13 @@
 
 use indexmap::IndexMap;
 
+use super::{MayDiffer, Sibling};
 use crate::image::contents::Contents;
+use crate::locks::may_differ::{UID, is_uid};
 use crate::oci::spec::RunConfig;
 use crate::support::finding::Finding;
 
 const ACCOUNTS: &str = "/etc/passwd";
-/// In `--may-differ`, where no wildcard stands for it.
-const EXCUSE: &str = "uid";
 
 pub struct User {
     /// The image's `USER`, without its group.
@@ -19,7 +19,12 @@ pub struct User {
 
 impl User {
     pub(super) fn of(run: &RunConfig, contents: &Contents) -> Self {
-        let name = run.user.as_deref().unwrap_or_default().split(':').next().unwrap_or_default();
+        Self::named(run.user.as_deref().unwrap_or_default(), contents)
+    }
+
+    /// `user` is as a Dockerfile's `USER` takes it.
+    pub(super) fn named(user: &str, contents: &Contents) -> Self {
+        let name = user.split(':').next().unwrap_or_default();
         let name = if name.is_empty() { "root" } else { name };
         let uid = name.parse().ok().or_else(|| contents.uid_of(name));
         Self { name: name.to_owned(), uid: uid.or((name == "root").then_some(0)) }
@@ -34,24 +39,25 @@ impl User {
     }
 }
 
-pub(super) fn compare(images: &[(&str, &User)], may_differ: &[String]) -> Option<Finding> {
+pub(super) fn compare(siblings: &[Sibling], may_differ: &MayDiffer) -> Option<Finding> {
     let mut images_by_uid: IndexMap<u32, Vec<String>> = IndexMap::new();
-    for (image, user) in images {
+    for Sibling { name: image, user, .. } in siblings {
         let Some(uid) = user.uid else { continue };
         let is_named = uid != 0 && user.name != uid.to_string();
         let source =
             if is_named { format!(" (`{}` in {ACCOUNTS})", user.name) } else { String::new() };
         images_by_uid.entry(uid).or_default().push(format!("{image}{source}"));
     }
-    if images_by_uid.len() < 2 || may_differ.iter().any(|word| word.eq_ignore_ascii_case(EXCUSE)) {
+    if images_by_uid.len() < 2 || may_differ.patterns.iter().any(|word| is_uid(word)) {
         return None;
     }
     let parts = images_by_uid.iter().map(|(uid, images)| format!("{uid} in {}", images.join(", ")));
     Some(Finding::error(
         format!("the UID is {}", Vec::from_iter(parts).join("; ")),
         format!(
-            "users who switch tags would lose access to their volumes, so give `useradd` one --uid; \
-             if they must differ, pass --may-differ {EXCUSE}"
+            "users who switch tags would lose access to their volumes, so give all of them one UID; \
+             if they must differ, add \"{UID}\" to {}",
+            may_differ.setting
         ),
     ))
 }

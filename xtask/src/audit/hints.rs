@@ -1,0 +1,115 @@
+//! The next step for a finding. It is a key of images.yaml where archfit built the image, and
+//! otherwise a flag of `verify` or a line of the Dockerfile.
+
+use archfit::gpu::{ArchList, Claim, Fit, Suffix, Target, claims_on};
+use archfit::inspect::{Cause, Question, Verdict};
+use archfit::text::file_name;
+
+use super::Subject;
+use crate::config;
+use crate::image::conventions::is_in_pack;
+
+impl Subject<'_> {
+    pub(super) fn how_to_waive(&self, path: &str) -> String {
+        match self.recipe {
+            Some(_) => "list it under `waivers`, if the program can do without it".to_owned(),
+            None => format!("excuse it with --waive '{}=REASON'", file_name(path)),
+        }
+    }
+
+    pub(super) fn how_to_keep_out_of_cpu_image(&self, path: &str) -> String {
+        match self.recipe {
+            Some(_) => {
+                "move the feature, package or file that brings it under a GPU variant".to_owned()
+            }
+            None => format!("install a CPU build instead, or {}", self.how_to_waive(path)),
+        }
+    }
+
+    /// With `None`, how to remove it.
+    pub(super) fn how_to_set(&self, name: &str, value: Option<&str>) -> String {
+        match (self.recipe, value) {
+            (Some(_), Some(value)) => format!("put `{name}: {value}` under `image.env`"),
+            (Some(_), None) => format!("remove it with `{name}: null` under `image.env`"),
+            (None, Some(value)) => format!("put `ENV {name}={value}` in the Dockerfile"),
+            (None, None) => "take that `ENV` out of the Dockerfile".to_owned(),
+        }
+    }
+
+    /// For a file that holds code for `held`, and falls short of `claimed`.
+    pub(super) fn how_to_mend(
+        &self,
+        cause: Cause,
+        held: Option<&ArchList>,
+        claimed: &ArchList,
+    ) -> &'static str {
+        let targets = Vec::from_iter(held.iter().flat_map(|held| held.sass.union(&held.ptx)));
+        match cause {
+            Cause::Compiler => "ship an NVRTC that knows this GPU",
+            Cause::Unsure => "ship machine code or PTX for those very GPUs",
+            _ if self.recipe.is_none() => "install a build for those GPUs",
+            Cause::NoCode | Cause::Gaps if targets.len() == 1 && claimed.sass.len() > 1 => {
+                "if its build takes one arch only, as candle's does, set `cargo.per-arch` or \
+                 `one-per-arch: true` on the variant, and otherwise make its build script read CUDAARCHS"
+            }
+            Cause::NoCode if targets.iter().all(|target| target.suffix == Suffix::Specific) => {
+                "its code is for one GPU only, so declare that arch with its `a` suffix"
+            }
+            _ => "build it for the variant's archs (build scripts get CUDAARCHS)",
+        }
+    }
+
+    /// `None` if no narrower list would pass.
+    pub(super) fn how_to_claim_less(&self, claimed: &ArchList) -> Option<String> {
+        let passing = self.passing(claimed);
+        let reach = |archs| claims_on(archs, self.target.platform).len();
+        if passing.sass.is_empty() || reach(&passing) >= reach(claimed) {
+            return None;
+        }
+        let list = super::Claim::Gpus(passing).to_string();
+        Some(match self.recipe {
+            Some(_) => format!("declare only `archs: [{}]`", list.replace(',', ", ")),
+            None => format!("claim only {list}"),
+        })
+    }
+
+    /// As much of `claimed` as every file serves. A target that claims too much gives way to
+    /// narrower ones: 80 to 86, or 100 to 100a.
+    fn passing(&self, claimed: &ArchList) -> ArchList {
+        // archfit would compile the pack again for the new list.
+        let is_fixed = |path: &str| self.recipe.is_none() || !is_in_pack(path);
+        let inspection = self.inspection(|path| is_fixed(path) && !self.is_waived(path));
+        let passes = |archs: &ArchList| {
+            let gpus = claims_on(archs, self.target.platform).into_iter().map(|claim| claim.gpu);
+            let rows = inspection.report(&Question::of_claim(gpus)).generations;
+            let mut reasons = rows.iter().flat_map(|row| &row.reasons);
+            reasons.all(|it| {
+                it.verdict == Verdict::Partly
+                    || matches!(it.cause, Cause::Unread | Cause::Overwritten)
+            })
+        };
+        let alone = |target| ArchList { sass: [target].into(), ..ArchList::default() };
+
+        let mut passing = ArchList::default();
+        for &target in claimed.sass.iter().filter(|&&target| passes(&alone(target))) {
+            passing.sass.insert(target);
+            let with_ptx = ArchList { ptx: [target].into(), ..alone(target) };
+            if claimed.ptx.contains(&target) && passes(&with_ptx) {
+                passing.ptx.insert(target);
+            }
+        }
+        let toolkit = self.recipe.and_then(|recipe| Some(recipe.variant.gpu.as_ref()?.toolkit));
+        for Claim { gpu: capability, .. } in claims_on(claimed, self.target.platform) {
+            if passing.fit(capability) == Fit::Yes || capability == archfit::gpu::FUTURE_GPU {
+                continue;
+            }
+            let narrower =
+                [Suffix::None, Suffix::Specific].map(|suffix| Target { capability, suffix });
+            passing.sass.extend(narrower.into_iter().find(|&target| {
+                toolkit.is_none_or(|toolkit| config::compiles(toolkit, target))
+                    && passes(&alone(target))
+            }));
+        }
+        passing
+    }
+}

@@ -1,0 +1,81 @@
+//! Every library that a file of archfit's layers needs is where the loader looks. A base's own
+//! programs are its maker's affair, and many have optional dependencies.
+
+use archfit::binary::Binary;
+use archfit::binary::gpu_libraries::{companions, is_driver_library, is_forward_compat};
+use archfit::gpu::build_of;
+
+use super::{Recipe, Subject};
+use crate::audit::libraries::folder;
+use crate::image::conventions::{PRIVATE_LIBRARY_FOLDER, has_stand_in};
+use crate::support::finding::Finding;
+
+pub(super) fn check(subject: &Subject, recipe: &Recipe) -> Vec<Finding> {
+    let mut findings = Vec::new();
+    // The runtime adds the folder of forward compatibility, whose libraries need each other.
+    for (path, file) in recipe.own_contents.files().filter(|(path, _)| !is_forward_compat(path)) {
+        let Some(elf) = file.linked_elf() else { continue };
+        let mut own = match subject.loader.foreign_system(file) {
+            Some(other) => vec![Finding::error(
+                format!("{path} is built for {other}, and the image is for {}", subject.target),
+                format!("ship its build for {}, or leave it out", subject.target),
+            )],
+            None => unresolved(subject, path, elf),
+        };
+        if let Some(pattern) = file.soname().and_then(companions)
+            && !subject.contents.has_library(&pattern)
+        {
+            let message = format!("{path} loads {pattern} at run time, and the image has none");
+            own.push(Finding::error(message, "add them as that library was added"));
+        }
+        findings.extend(own.into_iter().map(|finding| finding.about(path)));
+    }
+    findings
+}
+
+fn unresolved(subject: &Subject, path: &str, elf: &Binary) -> Vec<Finding> {
+    let mut folders = Vec::from_iter(elf.search_folders(folder(path)));
+    // What is in these folders is loaded through an RPATH, which its own dependencies inherit.
+    if build_of(path).is_some() || folder(path) == PRIVATE_LIBRARY_FOLDER {
+        folders.extend([PRIVATE_LIBRARY_FOLDER, folder(path)].map(str::to_owned));
+    }
+    let mut findings = Vec::new();
+    if let Some(loader) = &elf.interpreter
+        && subject.contents.file(loader).is_none()
+    {
+        let message = format!("{path} needs the loader {loader}, which is not in the image");
+        findings.push(Finding::error(message, "use a base with glibc, or none"));
+    }
+    for soname in &elf.needed {
+        findings.extend(match subject.loader.find(soname, &folders) {
+            Some(library) => too_old(path, elf, soname, library),
+            None if has_stand_in(subject.contents, soname) => None,
+            None if is_driver_library(soname) => Some(Finding::warning(
+                format!("{path} links {soname}, so it cannot start on a machine without the driver"),
+                "load the driver at run time, as cudarc's `dynamic-loading` does, to keep a CPU fallback",
+            )),
+            None => Some(Finding::error(
+                format!("{path} needs {soname}, which is not in the image"),
+                "add the package that has it to `packages`; on a base, also name it in `libraries`",
+            )),
+        });
+    }
+    findings
+}
+
+fn too_old(path: &str, elf: &Binary, soname: &str, library: &Binary) -> Option<Finding> {
+    let mut lacking = Vec::new();
+    for (from, version) in &elf.needed_versions {
+        if from == soname && !library.defined_versions.contains(version) {
+            lacking.push(&**version);
+        }
+    }
+    lacking.sort_unstable();
+    // The loader checks versions only against a library that has some.
+    (!lacking.is_empty() && !library.defined_versions.is_empty()).then(|| {
+        Finding::error(
+            format!("{path} needs {} of {soname}, and the image's is older", lacking.join(", ")),
+            "use a newer base, or an older sysroot in `packages`, such as `sysroot_linux-64 2.28.*`",
+        )
+    })
+}
