@@ -7,7 +7,7 @@ use archfit::gpu::{
     ArchList, Branch, Capability, FUTURE_GPU, Fit, Generation, Suffix, Target, claims_on,
 };
 use archfit::gpu_code::{GpuCode, Kind};
-use archfit::inspect::{Inspection, Question, Report, Row, Verdict};
+use archfit::inspect::{Cause, Inspection, Question, Report, Row, Verdict};
 
 use super::{Claim, Subject};
 use crate::image::caches::Stored;
@@ -64,10 +64,7 @@ impl Coverage {
                 let floor = row.min_driver.max(Branch::first_for(row.capability));
                 served.insert(row.capability, floor.unwrap_or(OLDEST_DRIVER));
             }
-            // A file that was not read leaves the verdict open, but not what the others hold.
-            reached.extend(
-                (row.runs != Some(false) && row.min_driver.is_some()).then_some(row.capability),
-            );
+            reached.extend((is_reached(row) && row.min_driver.is_some()).then_some(row.capability));
         }
         let listed = report.files.iter().map(|file| &*file.path);
         let files = listed
@@ -83,6 +80,14 @@ impl Coverage {
     pub fn row(&self, gpu: Capability) -> Option<&Row> {
         self.report.generations.iter().find(|row| row.capability == gpu)
     }
+}
+
+/// A file that was not read leaves the verdict open, but not what the others hold.
+pub(super) fn is_reached(row: &Row) -> bool {
+    row.reasons.iter().all(|reason| {
+        reason.verdict == Verdict::Partly
+            || matches!(reason.cause, Cause::Unread | Cause::Overwritten)
+    })
 }
 
 /// The file in the image, for a path that leads into an archive.

@@ -9,8 +9,8 @@ use indexmap::IndexMap;
 use super::coverage::outermost;
 use super::{Audited, Claim, Subject};
 use crate::image::caches::Stored;
-use crate::image::packages::Manager;
 use crate::image::program;
+use crate::locks::Manager;
 use crate::support::finding::Finding;
 
 const CHECK_THE_BUILD: &str = "check that it got a CUDA build; if it compiles all its kernels at run time, leave the claim out";

@@ -2,10 +2,11 @@
 //! otherwise a flag of `verify` or a line of the Dockerfile.
 
 use archfit::gpu::{ArchList, Claim, Fit, Suffix, Target, claims_on};
-use archfit::inspect::{Cause, Question, Verdict};
+use archfit::inspect::{Cause, Question};
 use archfit::text::file_name;
 
 use super::Subject;
+use super::coverage::is_reached;
 use crate::config;
 use crate::image::conventions::is_in_pack;
 
@@ -81,12 +82,7 @@ impl Subject<'_> {
         let inspection = self.inspection(|path| is_fixed(path) && !self.is_waived(path));
         let passes = |archs: &ArchList| {
             let gpus = claims_on(archs, self.target.platform).into_iter().map(|claim| claim.gpu);
-            let rows = inspection.report(&Question::of_claim(gpus)).generations;
-            let mut reasons = rows.iter().flat_map(|row| &row.reasons);
-            reasons.all(|it| {
-                it.verdict == Verdict::Partly
-                    || matches!(it.cause, Cause::Unread | Cause::Overwritten)
-            })
+            inspection.report(&Question::of_claim(gpus)).generations.iter().all(is_reached)
         };
         let alone = |target| ArchList { sass: [target].into(), ..ArchList::default() };
 

@@ -6,7 +6,8 @@ use archfit::text::printable;
 use serde::Serialize;
 
 use super::Sibling;
-use crate::image::packages::{Installation, Manager};
+use crate::image::packages::Installation;
+use crate::locks::Manager;
 use crate::locks::may_differ;
 use crate::support::finding::Finding;
 

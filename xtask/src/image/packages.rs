@@ -1,12 +1,11 @@
 //! The packages installed in an image, read from the records that their installers leave.
 
 use std::collections::BTreeMap;
-use std::fmt;
 
-use pep508_rs::pep440_rs::Version;
 use serde::{Deserialize, Serialize};
 
 use super::caches::cache_of;
+use crate::locks::{Manager, normalise};
 use crate::oci::{Filesystem, file_name};
 
 const DPKG_STATUS: &str = "/var/lib/dpkg/status";
@@ -17,14 +16,6 @@ const OTHER_DATABASES: [&str; 4] = [
     "/var/lib/rpm/Packages",
     "/var/lib/rpm/rpmdb.sqlite",
 ];
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Manager {
-    Python,
-    Conda,
-    Dpkg,
-}
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Package {
@@ -51,42 +42,29 @@ pub struct Installed {
     pub unread: Vec<String>,
 }
 
-impl Manager {
-    /// By the file's name alone, because an installer may hard-link it into place from its cache.
-    fn of_record(path: &str) -> Option<Self> {
-        let (folder, name) = path.rsplit_once('/')?;
-        let is_python = match name {
-            "METADATA" => folder.ends_with(".dist-info"),
-            "PKG-INFO" => folder.ends_with(".egg-info") || folder.ends_with(".egg/EGG-INFO"),
-            _ => name.ends_with(".egg-info"),
-        };
-        // Distroless images have a file for each package.
-        let is_dpkg = path == DPKG_STATUS
-            || folder.strip_prefix(DPKG_STATUS) == Some(".d") && !name.ends_with(".md5sums");
-        if is_python {
-            Some(Self::Python)
-        } else if file_name(folder) == "conda-meta" && name.ends_with(".json") {
-            Some(Self::Conda)
-        } else {
-            is_dpkg.then_some(Self::Dpkg)
-        }
+/// By the file's name alone, because an installer may hard-link it into place from its cache.
+fn manager_of(path: &str) -> Option<Manager> {
+    let (folder, name) = path.rsplit_once('/')?;
+    let is_python = match name {
+        "METADATA" => folder.ends_with(".dist-info"),
+        "PKG-INFO" => folder.ends_with(".egg-info") || folder.ends_with(".egg/EGG-INFO"),
+        _ => name.ends_with(".egg-info"),
+    };
+    // Distroless images have a file for each package.
+    let is_dpkg = path == DPKG_STATUS
+        || folder.strip_prefix(DPKG_STATUS) == Some(".d") && !name.ends_with(".md5sums");
+    if is_python {
+        Some(Manager::Python)
+    } else if file_name(folder) == "conda-meta" && name.ends_with(".json") {
+        Some(Manager::Conda)
+    } else {
+        is_dpkg.then_some(Manager::Dpkg)
     }
-
-    pub fn is_same_version(self, a: &str, b: &str) -> bool {
-        let parsed = a.parse::<Version>().ok().zip(b.parse::<Version>().ok());
-        a == b || self == Self::Python && parsed.is_some_and(|(a, b)| a == b)
-    }
-}
-
-/// As PEP 503 has it: `Foo_Bar` and `foo.bar` are both `foo-bar`. Wildcards are left alone.
-pub fn normalise(name: &str) -> String {
-    let words: Vec<&str> = name.split(['-', '_', '.']).filter(|word| !word.is_empty()).collect();
-    words.join("-").to_ascii_lowercase()
 }
 
 /// What the file at `path` says is installed. Most files are no record, and say nothing.
 pub(super) fn recorded_in(path: &str, bytes: &[u8]) -> Vec<Package> {
-    match Manager::of_record(path) {
+    match manager_of(path) {
         None => Vec::new(),
         Some(Manager::Conda) => Vec::from_iter(serde_json::from_slice(bytes).ok()),
         Some(Manager::Python) => Vec::from_iter(distribution(&String::from_utf8_lossy(bytes))),
@@ -124,9 +102,10 @@ impl Installed {
     pub(super) fn among<T>(files: &Filesystem<T>, recorded: impl Fn(&T) -> &[Package]) -> Self {
         let mut installed = Self::default();
         for (path, _) in files.entries() {
-            let Some(manager) = Manager::of_record(path).filter(|_| is_in_use(files, path)) else {
+            let Some(manager) = manager_of(path) else { continue };
+            if !is_in_use(files, path) {
                 continue;
-            };
+            }
             let Some(packages) = files.file(path).map(&recorded) else { continue };
             // An empty dpkg database is an ordinary one.
             if packages.is_empty() && path != DPKG_STATUS {
@@ -150,14 +129,4 @@ fn is_in_use<T>(files: &Filesystem<T>, record: &str) -> bool {
         below.is_some_and(|below| below.matches('/').count() > 1)
     });
     !is_vendored && cache_of(files, record).is_none()
-}
-
-impl fmt::Display for Manager {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Python => "python",
-            Self::Conda => "conda",
-            Self::Dpkg => "dpkg",
-        })
-    }
 }

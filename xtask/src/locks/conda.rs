@@ -3,7 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
+use rattler_conda_types::{Matches, PackageRecord, Version};
 use serde::{Deserialize, Serialize};
 
 use crate::config::Spec;
@@ -160,6 +161,21 @@ pub(super) fn closure<'a>(packages: &'a [Package], specs: &'a [Spec]) -> Closure
 }
 
 impl Package {
+    pub fn satisfies(&self, spec: &Spec) -> bool {
+        spec.match_spec().is_ok_and(|spec| self.record().is_ok_and(|record| spec.matches(&record)))
+    }
+
+    /// As rattler knows it.
+    pub fn record(&self) -> Result<PackageRecord> {
+        let version: Version = self.version.parse()?;
+        let mut record = PackageRecord::new(self.name.parse()?, version, self.build().parse()?);
+        record.subdir.clone_from(&self.subdir);
+        record.depends.clone_from(&self.depends);
+        let sha256 = rattler_digest::parse_digest_from_hex::<rattler_digest::Sha256>(&self.sha256);
+        record.sha256 = Some(sha256.with_context(|| format!("{} has no valid sha256", self.name))?);
+        Ok(record)
+    }
+
     /// The build string, which the file's name ends with.
     pub fn build(&self) -> &str {
         let stem = self.file.trim_end_matches(".conda").trim_end_matches(".tar.bz2");

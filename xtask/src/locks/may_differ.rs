@@ -2,7 +2,7 @@
 
 use wildmatch::WildMatch;
 
-use crate::image::packages::{Manager, normalise};
+use crate::locks::{Manager, normalise};
 
 /// Whether `pattern` lets the package have both `versions`.
 ///

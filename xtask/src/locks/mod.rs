@@ -3,6 +3,7 @@
 mod conda;
 mod crates;
 pub mod links;
+mod manager;
 pub mod may_differ;
 mod narrowing;
 mod native;
@@ -17,6 +18,7 @@ use crate::support::finding::Finding;
 use crate::workspace::Project;
 
 pub use conda::{Closure, Lock, LockedBase, Package, spec_texts};
+pub use manager::{Manager, normalise};
 pub use tools::LockedTools;
 
 /// All findings about the native and Python locks, Cargo.lock and the files that the config names.

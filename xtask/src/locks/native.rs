@@ -11,7 +11,6 @@ use crate::locks::{Lock, Package, spec_texts};
 use crate::platform::System;
 use crate::support::finding::Finding;
 use crate::support::tool;
-use crate::toolchain;
 use crate::workspace::Paths;
 use archfit::binary::gpu_libraries;
 
@@ -82,8 +81,7 @@ fn against_config(variant: &Variant, lock: &Lock) -> Vec<Finding> {
         },
     );
     let unmet = variant.shared_packages.iter().chain(&variant.packages).filter_map(|spec| {
-        let package =
-            lock.package(&spec.package).filter(|package| !toolchain::satisfies(package, spec))?;
+        let package = lock.package(&spec.package).filter(|package| !package.satisfies(spec))?;
         Some(relock(format!(
             "{} is locked to {}, and the config asks for `{}`",
             package.name, package.file, spec.text

@@ -10,7 +10,6 @@ use crate::locks::{Lock, LockedTools, Package};
 use crate::platform::System;
 use crate::support::finding::Finding;
 use crate::support::tool;
-use crate::toolchain;
 
 /// A package that has another version on amd64.
 pub struct Difference<'a> {
@@ -111,7 +110,7 @@ pub(super) fn tools(variant: &Variant, lock: &Lock) -> Vec<Finding> {
             problems.push(format!("{what} has a package twice, or one that nothing needs"));
         }
         for spec in &wanted.specs {
-            let unmet = locked.package(&spec.package).filter(|it| !toolchain::satisfies(it, spec));
+            let unmet = locked.package(&spec.package).filter(|it| !it.satisfies(spec));
             problems.extend(unmet.map(|it| {
                 format!("{what} has {}, and the config asks for `{}`", it.file, spec.text)
             }));

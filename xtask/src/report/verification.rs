@@ -182,6 +182,11 @@ impl ImageReport {
         let was_read = !self.skipped.iter().any(|skipped| skipped.may_hide_code);
         let covers = match &self.covers {
             Some(covers) => covers.clone(),
+            None if was_read
+                && self.generations.iter().any(|it| it.verdict == Verdict::Unknown) =>
+            {
+                "unknown, since the bytes do not say where some of its code runs".to_owned()
+            }
             None if was_read => "no GPU, since its files have none in common".to_owned(),
             None if self.archs == ArchList::default() => {
                 "unknown, since some files were not read".to_owned()

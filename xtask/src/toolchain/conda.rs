@@ -13,8 +13,8 @@ use archfit::gpu::CudaVersion;
 use rattler::install::{Installer, Reporter, Transaction};
 use rattler::package_cache::PackageCache;
 use rattler_conda_types::{
-    Channel, ChannelConfig, GenericVirtualPackage, MatchSpec, Matches, PackageName, PackageRecord,
-    PrefixRecord, RepoDataRecord, Subdir, Version,
+    Channel, ChannelConfig, GenericVirtualPackage, MatchSpec, PrefixRecord, RepoDataRecord, Subdir,
+    Version,
 };
 use rattler_repodata_gateway::Gateway;
 use rattler_solve::{SolverImpl, SolverTask, resolvo};
@@ -34,11 +34,6 @@ const VIRTUAL_PACKAGES: [(&str, &str); 3] =
 
 /// The virtual package that stands for a driver. Every CUDA build depends on it.
 const CUDA: &str = "__cuda";
-
-pub fn satisfies(package: &Package, spec: &Spec) -> bool {
-    spec.match_spec()
-        .is_ok_and(|spec| package_record(package).is_ok_and(|record| spec.matches(&record)))
-}
 
 /// The one with the lower version.
 pub fn older<'a>(one: &'a Package, other: &'a Package) -> &'a Package {
@@ -269,17 +264,6 @@ fn locked(record: &RepoDataRecord) -> Result<Package> {
     })
 }
 
-fn package_record(package: &Package) -> Result<PackageRecord> {
-    let name: PackageName = package.name.parse()?;
-    let version: Version = package.version.parse()?;
-    let mut record = PackageRecord::new(name, version, package.build().parse()?);
-    record.subdir.clone_from(&package.subdir);
-    record.depends.clone_from(&package.depends);
-    let sha256 = rattler_digest::parse_digest_from_hex::<rattler_digest::Sha256>(&package.sha256);
-    record.sha256 = Some(sha256.with_context(|| format!("{} has no valid sha256", package.name))?);
-    Ok(record)
-}
-
 fn download_record(package: &Package) -> Result<RepoDataRecord> {
     let url = channel(&package.channel)?
         .base_url
@@ -289,7 +273,7 @@ fn download_record(package: &Package) -> Result<RepoDataRecord> {
         .file
         .parse()
         .map_err(|_| anyhow!("{} is not a package's file name", package.file))?;
-    Ok(RepoDataRecord { package_record: package_record(package)?, identifier, url, channel: None })
+    Ok(RepoDataRecord { package_record: package.record()?, identifier, url, channel: None })
 }
 
 struct Counter<F> {

@@ -24,7 +24,7 @@ use crate::support::hint::{Explain, hinted};
 use crate::support::size::ByteSize;
 use crate::support::{cache, files, progress};
 
-pub use conda::{Gpu, Solution, Solver, older, satisfies};
+pub use conda::{Gpu, Solution, Solver, older};
 pub use kit::Kit;
 
 /// gcc's built-in specs. conda-forge's own would write the prefix into every binary's RPATH.

@@ -138,7 +138,6 @@ fn the_user_the_variables_and_the_entrypoint_are_checked_together() {
         "user 1000:1000 does not own /data",
         "/tmp is not writable",
         "NVIDIA_REQUIRE_CUDA=cuda>=13.0 lets the NVIDIA runtime refuse",
-        "CUDA_VERSION=13.0 lets",
         "leaves out `compute`",
         "LD_LIBRARY_PATH lacks /usr/lib/wsl/lib",
         "/etc/ld.so.conf is missing",
@@ -160,4 +159,15 @@ fn a_flipped_bit_fails_the_audit_and_withdraws_its_pass() {
     fs::write(&blob, bytes).unwrap();
     workspace.run(&["audit", "cpu"]).fails_with(&["its bytes do not match its digest"]);
     assert!(workspace.read("target/images/cpu/archfit-record.json").contains("\"audit\": null"));
+}
+
+#[test]
+#[ignore = "needs the toolchain and Docker: run `cargo xtask ci`"]
+fn variants_have_one_uid_unless_it_may_differ() {
+    let workspace = built();
+    workspace.edit("docker/images.yaml", "suffix: \"\"", "suffix: \"\"\n    image: { user: 1001 }");
+    let images = || workspace.run_without_engine(&["images", "--no-smoke", "--json"]);
+    images().fails_with(&["error: the UID is 1000 in cuda, cuda-legacy; 1001 in cpu"]);
+    workspace.edit("docker/images.yaml", "may-differ: [", "may-differ: [uid, ");
+    assert_eq!(images().succeeds().json()["findings"], serde_json::json!([]));
 }

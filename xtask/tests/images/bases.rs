@@ -191,7 +191,7 @@ fn a_base_keeps_its_forward_compatibility() {
 
 #[test]
 #[ignore = "needs the toolchain and Docker: run `cargo xtask ci`"]
-fn bases_that_install_different_versions_get_a_warning() {
+fn bases_that_install_different_versions_fail() {
     let workspace = Workspace::gate_only("base: { dockerfile: Dockerfile }");
     workspace.write(".dockerignore", "target");
     write_distribution(
@@ -200,8 +200,8 @@ fn bases_that_install_different_versions_get_a_warning() {
     );
     workspace.write("cuda", "Name: numpy\nVersion: 2.4.0\n");
     workspace.write("cpu", "Name: numpy\nVersion: 1.26.4\n");
-    let images = || workspace.run(&["images", "cuda", "cpu", "--no-smoke"]).succeeds();
-    images().logs(&["warning: the python package numpy is 2.4.0 in cuda; 1.26.4 in cpu"]);
+    let images = || workspace.run(&["images", "cuda", "cpu", "--no-smoke"]);
+    images().fails_with(&["error: the python package numpy is 2.4.0 in cuda; 1.26.4 in cpu"]);
     workspace.edit("docker/images.yaml", "may-differ: [", "may-differ: [numpy, ");
-    assert!(!images().stderr.contains("numpy"));
+    assert!(!images().succeeds().stderr.contains("numpy"));
 }

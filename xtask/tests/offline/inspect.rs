@@ -181,7 +181,7 @@ fn it_gives_the_verdicts_that_archfit_inspect_gives() {
     let packed = tar(&[Bytes("k.ptx", hopper)]);
     assert_eq!(verdict(&[&[Bytes("kernels.tar", &packed)]], &[]), ("no".into(), 3));
     let unread = [Fatbin("a"), Bytes("b.7z", b"7z\xbc\xaf\x27\x1c")];
-    assert_eq!(verdict(&[&unread], &[]), ("unknown".into(), 0));
+    assert_eq!(verdict(&[&unread], &[]), ("unknown".into(), 4));
     assert_eq!(
         workspace.run(&["inspect", "layout", "--json"]).json()["skipped"][0]["path"],
         "/b.7z"

@@ -11,6 +11,7 @@ use super::{Workspace, repository_root};
 #[path = "../../../tests/inspect/make/binary.rs"]
 mod binary;
 
+#[allow(unused_imports)] // Each test crate uses a part.
 pub use binary::library;
 
 pub const SITE: &str = "/usr/lib/python3.12/site-packages";

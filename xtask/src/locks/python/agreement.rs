@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::pin::Pin;
-use crate::image::packages::Manager;
+use crate::locks::Manager;
 use crate::locks::may_differ;
 use crate::support::finding::Finding;
 

@@ -8,7 +8,7 @@ use anyhow::Result;
 use archfit::text::printable;
 use pep508_rs::MarkerTree;
 
-use crate::image::packages::{Manager, normalise};
+use crate::locks::{Manager, normalise};
 use crate::support::files;
 use crate::support::hint::{Explain, hinted};
 

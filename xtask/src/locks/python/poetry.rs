@@ -9,7 +9,7 @@ use serde::de::IgnoredAny;
 
 use super::pin::{Pin, at_commit};
 use super::selection::Selection;
-use crate::image::packages::normalise;
+use crate::locks::normalise;
 
 const MAIN: &str = "main";
 

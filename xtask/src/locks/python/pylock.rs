@@ -9,7 +9,7 @@ use serde::de::IgnoredAny;
 
 use super::pin::{Pin, at_commit};
 use super::selection::Selection;
-use crate::image::packages::normalise;
+use crate::locks::normalise;
 use crate::support::hint::hinted;
 
 /// The two tests that PEP 751 adds to PEP 508's markers.

@@ -6,7 +6,7 @@ use anyhow::{Result, anyhow, bail};
 use pep508_rs::{ExtraOperator, MarkerExpression, MarkerTree};
 
 use crate::config::OtherLock;
-use crate::image::packages::normalise;
+use crate::locks::normalise;
 use crate::platform::System;
 use crate::support::hint::hinted;
 

@@ -9,7 +9,7 @@ use serde::Deserialize;
 
 use super::pin::{Pin, at_commit, read_text};
 use super::selection::Selection;
-use crate::image::packages::normalise;
+use crate::locks::normalise;
 use crate::support::hint::hinted;
 
 type Source = BTreeMap<String, String>;
