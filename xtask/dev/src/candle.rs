@@ -109,7 +109,8 @@ impl Tester {
         for name in names.filter(|name| !name.ends_with("_cpu")) {
             files::write(&self.report, b"")?;
             let output = command().args(["--exact", name]).ignore_status().output()?;
-            let used_gpu = !files::read(&self.report)?.is_empty();
+            let report = String::from_utf8(files::read(&self.report)?)?;
+            let used_gpu = report.lines().any(|line| line != r#"{"event":"redirect"}"#);
             if output.status.success() {
                 passed += usize::from(used_gpu);
                 continue;

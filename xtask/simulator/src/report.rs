@@ -64,6 +64,10 @@ pub fn stand_in(library: &str) {
     }
 }
 
+pub fn redirect() {
+    record("redirect", None, &[]);
+}
+
 pub fn runtime_api() {
     if is_first("the runtime API") {
         say(

@@ -229,7 +229,9 @@ fn the_stand_ins_take_the_place_of_the_real_libraries() {
         "out of bounds",
         r#""error":700"#,
     );
-    run(&["multiply", "2"], &[("LD_AUDIT", "")]).expect("99", "", "");
+    assert_eq!(run(&["draw"], &[]).report.matches(r#"{"event":"redirect"}"#).count(), 1);
+    let without = run(&["multiply", "2"], &[("LD_AUDIT", "")]);
+    assert_eq!((&*without.stdout, &*without.report), ("99", ""));
     run(&["draw"], &[]).expect("0 0 5.0 4 201", "out of bounds", r#""library":"cuRAND""#);
 }
 

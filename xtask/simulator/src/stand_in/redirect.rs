@@ -9,9 +9,12 @@ use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
 use std::ptr::null;
 
+use crate::report;
+
 /// `la_objsearch` is the same in every version, and on Arm the loader takes only its own.
 #[unsafe(no_mangle)]
 extern "C" fn la_version(newest: u32) -> u32 {
+    report::redirect();
     newest
 }
 

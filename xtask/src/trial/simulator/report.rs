@@ -58,6 +58,7 @@ enum Event {
     Unserved { call: String },
     StandIn { library: String },
     RuntimeApi,
+    Redirect,
 }
 
 impl ReportFile {
@@ -91,6 +92,7 @@ impl Report {
             Event::Failed(launch) => self.failed.push(launch),
             Event::Unserved { call } => _ = self.unserved.insert(call),
             Event::StandIn { library } => _ = self.stand_ins.insert(library),
+            Event::Redirect => {}
             Event::RuntimeApi => self.uses_runtime_api = true,
         }
     }
