@@ -16,12 +16,13 @@ pub const DYNAMIC_SHARED_BYTES: u32 = 256;
 /// The thread, of the first block, whose result a case states.
 pub const WITNESS: usize = 37;
 
-const FILES: [(&str, &str); 6] = [
+const FILES: [(&str, &str); 7] = [
     ("integer.txt", include_str!("../cases/integer.txt")),
     ("float.txt", include_str!("../cases/float.txt")),
     ("convert.txt", include_str!("../cases/convert.txt")),
     ("memory.txt", include_str!("../cases/memory.txt")),
     ("control.txt", include_str!("../cases/control.txt")),
+    ("copies.txt", include_str!("../cases/copies.txt")),
     ("together.txt", include_str!("../cases/together.txt")),
 ];
 
@@ -69,8 +70,9 @@ fn parse(value: &str) -> Option<u64> {
 
 /// A module with `top` at its top level, and `body` in its kernel.
 pub fn module(target: &str, top: &str, body: &str) -> String {
+    let version = if target == "sm_90" { "8.0" } else { "7.8" };
     format!(
-        ".version 7.8\n.target {target}\n.address_size 64\n{top}
+        ".version {version}\n.target {target}\n.address_size 64\n{top}
 .visible .entry {KERNEL}(.param .u64 output) {{
 .reg .pred p, pa, pb, pc;
 .reg .b16 h, ha, hb, hc;

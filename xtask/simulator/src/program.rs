@@ -3,7 +3,9 @@
 //! Every operand is a slot of the register file. Constants, parameters and special registers have
 //! slots too, which are filled before a warp starts.
 
-use crate::formula::{Lanewise, Update};
+use std::sync::Arc;
+
+use crate::formula::{Lanewise, Product, Update};
 use crate::ptx::{Space, Type};
 
 /// An index into a warp's register file.
@@ -101,13 +103,8 @@ pub enum Action {
         address: Address,
         element: Type,
     },
-    Atomic {
-        to: Slot,
-        from: [Slot; 2],
-        address: Address,
-        element: Type,
-        update: Update,
-    },
+    Atomic(Atomic),
+    Copying(Copying),
     Fence,
     Branch(usize),
     BranchTable {
@@ -116,12 +113,24 @@ pub enum Action {
     },
     Call(Call),
     Return,
+    /// Gives the address of new local memory. `mask` has the bits of `bytes` that count.
+    GrowStack {
+        to: Slot,
+        bytes: Slot,
+        mask: u64,
+        alignment: usize,
+    },
+    RestoreStack {
+        top: Slot,
+        mask: u64,
+    },
     Exit,
     Trap,
     ActiveMask {
         to: Slot,
     },
     Collective(Collective),
+    Matrix(Matrix),
     Barrier(Barrier),
 }
 
@@ -132,6 +141,44 @@ pub struct Address {
     pub base: Slot,
     pub offset: u64,
     pub mask: u64,
+}
+
+pub struct Atomic {
+    pub to: Slot,
+    pub from: [Slot; 2],
+    pub address: Address,
+    pub element: Type,
+    pub in_global: Update,
+    pub in_shared: Update,
+}
+
+/// `cp.async`
+pub enum Copying {
+    /// `read` holds how many of the bytes are read. The rest are zeros.
+    Start {
+        to: Address,
+        from: Address,
+        bytes: usize,
+        read: Slot,
+    },
+    Commit,
+    /// Leaves this many of the newest groups pending.
+    WaitForAllBut(u64),
+    WaitForAll,
+}
+
+pub enum Matrix {
+    Multiply { to: Vec<Slot>, from: [Vec<Slot>; 3], product: Arc<Product> },
+    Transpose { to: Slot, from: Slot },
+    LoadRows(Rows),
+    StoreRows(Rows),
+}
+
+/// The operands of `ldmatrix` and `stmatrix`, with a slot for each matrix.
+pub struct Rows {
+    pub slots: Vec<Slot>,
+    pub address: Address,
+    pub transposes: bool,
 }
 
 pub struct Call {
@@ -200,6 +247,11 @@ impl Space {
             Self::Parameter => PARAMETER_WINDOW,
             _ => 0,
         }
+    }
+
+    /// Where `address` is, if an instruction names this space.
+    pub fn of(self, address: u64) -> Self {
+        if self == Self::Generic { Self::of_generic(address) } else { self }
     }
 
     pub fn of_generic(address: u64) -> Self {

@@ -53,6 +53,11 @@ fn every_case_gives_its_value() {
 fn what_is_not_known_fails_by_name_even_if_it_is_not_reached() {
     for (body, words) in [
         ("wgmma.fence.sync.aligned;", "`wgmma.fence.sync.aligned` is not known"),
+        ("cp.async.bulk.commit_group;", "`cp.async.bulk.commit_group` is not known"),
+        (
+            "mma.sp.sync.aligned.m16n8k16.row.col.f16.f16.f16.f16 {r, r}, {r, r}, {r, r}, {r, r}, r, 0;",
+            "`mma.sp.sync.aligned.m16n8k16.row.col.f16.f16.f16.f16` is not known",
+        ),
         ("bra over; frob.u32 r, t; over:", "`frob.u32` is not known"),
         ("add.frob.u32 r, t, t;", "`add.frob.u32` is not known"),
         ("prmt.b32.f4e r, t, t, t;", "`prmt.b32.f4e` is not known"),
@@ -88,6 +93,10 @@ fn an_access_outside_its_space_is_out_of_bounds() {
             "ld.param.u64 da, [output]; atom.add.u32 r, [da+-4], 1;",
             "a write of 4 bytes is out of bounds",
         ),
+        ("cp.async.ca.shared.global [0], [0], 4;", "0x0 is in no allocation"),
+        ("ldmatrix.sync.aligned.m8n8.x1.shared.b16 {r}, [256];", "a read of 16 bytes"),
+        ("alloca.u64 da, 8; ld.local.u8 r, [da+8];", "local memory, which has 8"),
+        ("alloca.u64 da, -1;", "stack grew out of bounds"),
         ("ld.global.u32 r, [0];", "0x0 is in no allocation"),
         ("ld.shared.u8 r, [256];", "shared memory, which has 256"),
         (".local .b32 own; ld.local.u32 r, [own+4];", "local memory, which has 4"),
@@ -142,6 +151,33 @@ fn a_missing_barrier_gives_a_wrong_result() {
         run_body("", &body).unwrap()
     };
     assert_eq!((exchange("bar.sync 0;"), exchange("")), (64, 32));
+}
+
+#[test]
+fn a_copy_lands_only_when_it_is_waited_for() {
+    let after = |wait: &str| {
+        let body = format!(
+            "shl.b32 ra, t, 2; st.shared.u32 [ra], 1; cp.async.ca.shared.global [ra], [word], 4;
+             {wait} ld.shared.u32 r, [ra];"
+        );
+        run_body(".global .u32 word = 2;", &body).unwrap()
+    };
+    assert_eq!(after("cp.async.commit_group; cp.async.wait_group 0;"), 2);
+    assert_eq!(after("cp.async.commit_group; cp.async.wait_group 1;"), 1);
+    assert_eq!(after("cp.async.wait_group 0;"), 1);
+    assert_eq!(after("bar.sync 0;"), 1);
+}
+
+#[test]
+fn a_matrix_instruction_waits_for_its_whole_warp() {
+    let transpose = "movmatrix.sync.aligned.m8n8.trans.b16 r, ra;";
+    let late = format!(
+        "mov.b32 ra, 0; setp.eq.u32 pa, t, 40; @pa bra aside; back: {transpose} bra end;
+         aside: mov.b32 ra, 0x70000; bra back; end:"
+    );
+    assert_eq!(run_body("", &late).unwrap(), 7);
+    let gone = format!("setp.eq.u32 pa, t, 40; @pa exit; {transpose}");
+    assert_fails(run_body("", &gone), 719, "needs all 32 lanes");
 }
 
 #[test]

@@ -2,6 +2,8 @@
 #![cfg(feature = "driver")]
 #![allow(unsafe_code)]
 
+mod matrices;
+
 use std::env;
 use std::ffi::{CStr, c_char, c_void};
 use std::path::{Path, PathBuf};
@@ -63,15 +65,16 @@ fn nvidias_compiler_accepts_every_case() {
         let log = jit.get::<extern "C" fn(Compiler, *mut u8) -> u32>("nvPTXCompilerGetErrorLog");
         let (create, compile, log_size, log) =
             (create.unwrap(), compile.unwrap(), log_size.unwrap(), log.unwrap());
-        for case in cases::all() {
+        let cases = cases::all().into_iter().map(|case| (case.place, case.ptx));
+        for (name, ptx) in cases.chain(matrices::kernels()) {
             let (mut compiler, mut size) = (null_mut(), 0);
-            assert_eq!(create(&mut compiler, case.ptx.len(), case.ptx.as_ptr()), 0);
+            assert_eq!(create(&mut compiler, ptx.len(), ptx.as_ptr()), 0);
             if compile(compiler, 1, [c"--gpu-name=sm_90".as_ptr()].as_ptr()) != 0 {
                 log_size(compiler, &mut size);
                 let mut text = vec![0; size + 1];
                 log(compiler, text.as_mut_ptr());
                 let text = CStr::from_bytes_until_nul(&text).unwrap().to_string_lossy();
-                refusals += &format!("{}: {text}\n", case.place);
+                refusals += &format!("{name}: {text}\n");
             }
         }
     }

@@ -2,7 +2,7 @@
 
 use super::{Decoder, Problem, Result, known, lay_out, unary, wrong_operands};
 use crate::formula::{self, Modifiers};
-use crate::program::{Action, Address, CARRY, SINK};
+use crate::program::{Action, Address, Atomic, CARRY, SINK};
 use crate::ptx::{Kind, Operand, Space, Type};
 
 impl Decoder<'_, '_> {
@@ -49,7 +49,9 @@ impl Decoder<'_, '_> {
         take_ordering(modifiers);
         let space = modifiers.space().unwrap_or(Space::Generic);
         let element = known(modifiers.next_type())?;
-        let (update, count) = known(formula::update(element, modifiers))?;
+        let copy = &mut Modifiers(modifiers.0.clone());
+        let (in_shared, _) = known(formula::update(element, Space::Shared, copy))?;
+        let (in_global, count) = known(formula::update(element, Space::Global, modifiers))?;
         let (to, address, sources) = match (self.instruction.opcode, &self.instruction.operands[..])
         {
             ("atom", [target, address, sources @ ..]) => (self.target(target)?, address, sources),
@@ -62,7 +64,7 @@ impl Decoder<'_, '_> {
             return Err(wrong_operands());
         }
         let from = [self.source(&sources[0], element)?, self.source(&sources[count - 1], element)?];
-        Ok(Action::Atomic { to, from, address, element, update })
+        Ok(Action::Atomic(Atomic { to, from, address, element, in_global, in_shared }))
     }
 
     /// `cvta` and `isspacep`.

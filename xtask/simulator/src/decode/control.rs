@@ -4,7 +4,7 @@ use super::names::unknown;
 use super::{Decoder, Problem, Result, known, wrong_operands};
 use crate::formula::Modifiers;
 use crate::program::{Action, Call, Callee, Place};
-use crate::ptx::{Item, Local, Operand, Space, Type};
+use crate::ptx::{Item, Literal, Local, Operand, Space, Type};
 
 impl Decoder<'_, '_> {
     pub(super) fn control(&mut self, modifiers: &mut Modifiers) -> Result<Action> {
@@ -27,6 +27,29 @@ impl Decoder<'_, '_> {
             ("trap", []) => Action::Trap,
             _ => return Err(wrong_operands()),
         })
+    }
+
+    /// `alloca`, `stacksave` and `stackrestore`.
+    pub(super) fn stack(&mut self, modifiers: &mut Modifiers) -> Result<Action> {
+        let word = known(modifiers.one_of(&["u32", "u64"]).and_then(Type::named))?;
+        let (target, bytes, alignment) =
+            match (self.instruction.opcode, &self.instruction.operands[..]) {
+                ("stackrestore", [top]) => {
+                    return Ok(Action::RestoreStack {
+                        top: self.source(top, word)?,
+                        mask: word.mask(),
+                    });
+                }
+                ("stacksave", [target]) => (target, &Operand::Literal(Literal::Integer(0)), 1),
+                ("alloca", [target, bytes]) => (target, bytes, 8),
+                (
+                    "alloca",
+                    [target, bytes, Operand::Literal(Literal::Integer(alignment @ ..=0x80_0000))],
+                ) => (target, bytes, (*alignment as usize).max(8)),
+                _ => return Err(wrong_operands()),
+            };
+        let (to, bytes) = (self.target(target)?, self.source(bytes, word)?);
+        Ok(Action::GrowStack { to, bytes, mask: word.mask(), alignment })
     }
 
     fn label(&self, name: &str) -> Result<usize> {

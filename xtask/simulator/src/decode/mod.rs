@@ -2,12 +2,15 @@
 
 mod access;
 mod control;
+mod copies;
+mod matrix;
 mod names;
 mod together;
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
-use crate::formula::{self, Lanewise, Modifiers, Second};
+use crate::formula::{self, Lanewise, Modifiers, Product, Second};
 use crate::program::{Action, CARRY, Program, Routine, SINK, Slot, Special, Step};
 use crate::ptx::{
     Body, Function, Initial, Instruction, Item, Mistake, Module, Operand, Space, Variable,
@@ -30,6 +33,8 @@ struct Linker<'a> {
     program: Program,
     constants: HashMap<u64, Slot>,
     specials: HashMap<Special, Slot>,
+    /// By their modifiers.
+    products: HashMap<String, Arc<Product>>,
     /// The offset of each of the module's shared variables that is used.
     shared: HashMap<usize, u64>,
     /// Holds the start of dynamic shared memory, which is known last.
@@ -65,6 +70,7 @@ pub fn program(
         program: Program { slots: CARRY + 2, ..Program::default() },
         constants: HashMap::new(),
         specials: HashMap::new(),
+        products: HashMap::new(),
         shared: HashMap::new(),
         dynamic_shared: CARRY + 1,
         dynamic_alignment: 1,
@@ -219,6 +225,9 @@ impl<'a, 'b> Decoder<'a, 'b> {
                 access::hint(instruction.opcode, modifiers)
             }
             "bra" | "brx" | "call" | "ret" | "exit" | "trap" => self.control(modifiers),
+            "alloca" | "stacksave" | "stackrestore" => self.stack(modifiers),
+            "mma" | "ldmatrix" | "stmatrix" | "movmatrix" => self.matrix(modifiers),
+            "cp" => self.copying(modifiers),
             "bar" | "barrier" => self.barrier(modifiers),
             "shfl" | "vote" | "match" | "redux" | "activemask" => self.collective(modifiers),
             _ => self.compute(modifiers),

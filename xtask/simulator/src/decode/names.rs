@@ -23,6 +23,11 @@ impl Decoder<'_, '_> {
         Some((self.slot_of(index, number), element))
     }
 
+    pub(super) fn is_predicate(&mut self, operand: &Operand) -> bool {
+        let (Operand::Name(name, 0) | Operand::Not(name)) = operand else { return false };
+        self.typed_register(name).is_some_and(|(_, register)| register == Type::PREDICATE)
+    }
+
     /// Only the registers that are used get a slot.
     fn slot_of(&mut self, index: usize, number: u64) -> Slot {
         *self.registers.entry((index, number)).or_insert_with(|| self.linker.new_slot())
@@ -89,6 +94,8 @@ impl Decoder<'_, '_> {
         }
         let slot = match name {
             "WARP_SZ" => self.linker.constant(WARP as u64),
+            // The address of a cooperative launch's workspace, which any other launch lacks.
+            "%envreg1" | "%envreg2" => self.linker.constant(0),
             "%clock" | "%clock64" | "%globaltimer" => {
                 let to = self.linker.new_slot();
                 self.push_before(Action::Clock { to });

@@ -3,7 +3,7 @@
 use super::{Decoder, Result, known, wrong_operands};
 use crate::formula::{self, Modifiers};
 use crate::program::{Action, Barrier, Collective, Exchange, SINK, Shuffle, Vote};
-use crate::ptx::{Kind, Type};
+use crate::ptx::{Kind, Space, Type};
 
 impl Decoder<'_, '_> {
     pub(super) fn collective(&mut self, modifiers: &mut Modifiers) -> Result<Action> {
@@ -92,7 +92,7 @@ fn exchange(opcode: &str, operand: Type, modifiers: &mut Modifiers) -> Option<(E
             (Exchange::Match { wants_all, mask: operand.mask() }, 1)
         }
         ("redux", _) if operand.format().is_none() => {
-            (Exchange::Reduce(formula::update(operand, modifiers)?.0), 1)
+            (Exchange::Reduce(formula::update(operand, Space::Register, modifiers)?.0), 1)
         }
         _ => return None,
     })

@@ -4,19 +4,20 @@ use super::Modifiers;
 use super::float::{Mode, each_half};
 use super::integer::order;
 use crate::float::Format;
-use crate::ptx::{Kind, Type};
+use crate::ptx::{Kind, Space, Type};
 
 /// Takes the old value and two operands, and gives the new value.
 pub type Update = Box<dyn Fn(u64, u64, u64) -> u64 + Send + Sync>;
 
-/// The update, and how many of its operands it uses.
-pub fn update(operand: Type, modifiers: &mut Modifiers) -> Option<(Update, usize)> {
+/// The update of a value in `space`, and how many of its operands it uses.
+pub fn update(operand: Type, space: Space, modifiers: &mut Modifiers) -> Option<(Update, usize)> {
     let names = ["add", "and", "or", "xor", "exch", "cas", "inc", "dec", "min", "max"];
     let (key, name) = (order(operand), modifiers.one_of(&names)?);
     let update: Update = match (name, operand.kind) {
         ("add", Kind::Float(format) | Kind::Pair(format)) => {
             modifiers.take("noftz");
-            let mode = Mode { flushes: format == Format::F32, ..Mode::plain(format) };
+            let flushes = format == Format::F32 && space == Space::Global;
+            let mode = Mode { flushes, ..Mode::plain(format) };
             let sum = each_half(operand, move |[old, b]| {
                 mode.write(format.multiply_add(mode.read(old), 1.0, mode.read(b), mode.rounding))
             });

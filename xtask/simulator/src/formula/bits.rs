@@ -27,6 +27,7 @@ pub fn formula(opcode: &str, operand: Type, modifiers: &mut Modifiers) -> Option
         "bfind" if is_integer => (1, find_bit(operand, modifiers.take("shiftamt"))),
         "bfe" if is_integer => (3, costly(move |[a, b, c, _]| extract(operand, a, b, c))),
         "bfi" if is_plain => (4, costly(insert)),
+        "fns" if is_b32 => (3, costly(find_nth_set)),
         "lop3" if is_b32 => (4, costly(look_up)),
         "prmt" if is_b32 => (3, costly(permute)),
         "shf" if is_b32 => {
@@ -72,6 +73,18 @@ fn find_bit(operand: Type, wants_shift: bool) -> Lanewise {
             None => u64::MAX,
         }
     })
+}
+
+fn find_nth_set([mask, base, offset, _]: [u64; 4]) -> u64 {
+    let (base, offset) = (base as u32, offset as i32);
+    let set = (0..32).filter(|position| mask >> position & 1 == 1);
+    let skipped = offset.unsigned_abs().saturating_sub(1) as usize;
+    let found = match offset {
+        0 => set.into_iter().find(|&position| position == base),
+        1.. => set.filter(|&position| position >= base).nth(skipped),
+        _ => set.filter(|&position| position <= base).nth_back(skipped),
+    };
+    found.map_or(u64::MAX, u64::from)
 }
 
 fn extract(operand: Type, from: u64, start: u64, length: u64) -> u64 {

@@ -24,6 +24,10 @@ pub fn formula(opcode: &str, operand: Type, modifiers: &mut Modifiers) -> Option
         "sub" => (2, cheap(|[a, b, ..]| a.wrapping_sub(b))),
         "neg" if operand.is_signed() => (1, cheap(|[a, ..]| a.wrapping_neg())),
         "abs" if operand.is_signed() => (1, cheap(move |[a, ..]| (widen(a) as i64).unsigned_abs())),
+        "min" | "max" if is_s32 && modifiers.take("relu") => {
+            let pick = if opcode == "min" { i32::min } else { i32::max };
+            (2, costly(move |[a, b, ..]| pick(a as i32, b as i32).max(0) as u64))
+        }
         "min" | "max" => {
             let (key, wants_less) = (order(operand), opcode == "min");
             (2, cheap(move |[a, b, ..]| if (key(a) < key(b)) == wants_less { a } else { b }))
@@ -45,6 +49,21 @@ pub fn formula(opcode: &str, operand: Type, modifiers: &mut Modifiers) -> Option
         _ => return None,
     };
     Some(Formula::new(&[operand; 3][..count], result))
+}
+
+/// `add`, `min` and `max` on two 16-bit integers in one register.
+pub fn halves(opcode: &str, half: &str, modifiers: &mut Modifiers) -> Option<Formula> {
+    let half = Type::named(half)?;
+    let combine: fn(i128, i128) -> i128 = match opcode {
+        "add" => |a, b| a + b,
+        "min" => i128::min,
+        _ => i128::max,
+    };
+    let clamps = half.is_signed() && opcode != "add" && modifiers.take("relu");
+    let least = if clamps { 0 } else { i128::MIN };
+    let one = move |a, b| combine(half.value(a), half.value(b)).max(least) as u64 & half.mask();
+    let result = costly(move |[a, b, ..]| one(a, b) | one(a >> 16, b >> 16) << 16);
+    Some(Formula::new(&[Type::B32; 2], result))
 }
 
 /// Maps a register to a number that sorts as its value does.

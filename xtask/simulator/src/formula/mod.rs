@@ -8,10 +8,13 @@ mod bits;
 mod compare;
 mod convert;
 mod float;
+mod fragment;
 mod integer;
+mod matrix;
 mod modifiers;
 
 pub use atomic::{Update, update};
+pub use matrix::Product;
 pub use modifiers::Modifiers;
 
 use crate::ptx::Type;
@@ -43,6 +46,12 @@ pub fn formula(opcode: &str, modifiers: &mut Modifiers) -> Option<Formula> {
         "setp" | "set" | "selp" | "slct" | "testp" => compare::formula(opcode, modifiers),
         "vabsdiff4" => integer::byte_distances(modifiers),
         "dp4a" | "dp2a" => integer::dot_product(opcode, modifiers),
+        "add" | "min" | "max" if modifiers.take("u16x2") => {
+            integer::halves(opcode, "u16", modifiers)
+        }
+        "add" | "min" | "max" if modifiers.take("s16x2") => {
+            integer::halves(opcode, "s16", modifiers)
+        }
         _ => {
             let operand = modifiers.next_type()?;
             if opcode == "mov" {

@@ -40,6 +40,7 @@ pub enum Literal {
 
 impl Type {
     pub const PREDICATE: Self = Self { kind: Kind::Predicate, bits: 1 };
+    pub const B32: Self = Self { kind: Kind::Bits, bits: 32 };
     pub const U32: Self = Self { kind: Kind::Unsigned, bits: 32 };
     pub const U64: Self = Self { kind: Kind::Unsigned, bits: 64 };
 

@@ -8,9 +8,9 @@ use std::sync::atomic::{AtomicU8, AtomicU16, AtomicU32, AtomicU64};
 use super::warp::Warp;
 use super::{Grid, LaneResult, fail};
 use crate::error::Code;
-use crate::formula::{Lanes, Update, WARP, lanes};
+use crate::formula::{Lanes, WARP, lanes};
 use crate::memory::{self, POISON};
-use crate::program::{Address, Slot};
+use crate::program::{Address, Atomic, Slot};
 use crate::ptx::{Space, Type};
 
 /// Runs `$body` with `$cell` as the atomic integer type of this many bytes.
@@ -47,6 +47,35 @@ pub struct Bytes {
 struct Region {
     range: Range<u64>,
     host: *mut u8,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Verb {
+    Read,
+    Write,
+}
+
+/// Bytes that were found in bounds. One in global or shared memory is good until its block ends.
+pub struct Cell {
+    host: *mut u8,
+    bytes: usize,
+}
+
+impl Cell {
+    /// Fills the start of `into`.
+    pub fn read(&self, into: &mut [u8]) {
+        into.iter_mut().zip(self.bytes()).for_each(|(to, byte)| *to = byte.load(Acquire));
+    }
+
+    /// Takes the start of `from`.
+    pub fn write(&self, from: &[u8]) {
+        from.iter().zip(self.bytes()).for_each(|(&from, byte)| byte.store(from, Release));
+    }
+
+    fn bytes(&self) -> &[AtomicU8] {
+        // SAFETY: `Warp::cell` checked the bounds, and no cell is kept beyond its memory's life.
+        unsafe { std::slice::from_raw_parts(self.host.cast(), self.bytes) }
+    }
 }
 
 impl Bytes {
@@ -97,13 +126,13 @@ impl Warp {
         mask: u32,
         spaces: &mut Spaces,
     ) -> LaneResult<()> {
-        let cells = self.locate(address, element.bytes() * to.len(), "read", mask, spaces)?;
+        let cells = self.locate(address, element.bytes() * to.len(), Verb::Read, mask, spaces)?;
         let widen = element.widener();
         for (index, &slot) in to.iter().enumerate() {
             let register = &mut self.registers[slot];
-            by_size!(element.bytes(), Cell => for lane in lanes(mask) {
+            by_size!(element.bytes(), Word => for lane in lanes(mask) {
                 // SAFETY: `locate` checked the bounds and the alignment.
-                let cell = unsafe { &*cells[lane].cast::<Cell>().add(index) };
+                let cell = unsafe { &*cells[lane].cast::<Word>().add(index) };
                 register[lane] = widen(cell.load(Acquire) as _);
             });
         }
@@ -118,12 +147,13 @@ impl Warp {
         mask: u32,
         spaces: &mut Spaces,
     ) -> LaneResult<()> {
-        let cells = self.locate(address, element.bytes() * from.len(), "write", mask, spaces)?;
+        let cells =
+            self.locate(address, element.bytes() * from.len(), Verb::Write, mask, spaces)?;
         for (index, &slot) in from.iter().enumerate() {
             let register = &self.registers[slot];
-            by_size!(element.bytes(), Cell => for lane in lanes(mask) {
+            by_size!(element.bytes(), Word => for lane in lanes(mask) {
                 // SAFETY: `locate` checked the bounds and the alignment.
-                let cell = unsafe { &*cells[lane].cast::<Cell>().add(index) };
+                let cell = unsafe { &*cells[lane].cast::<Word>().add(index) };
                 cell.store(register[lane] as _, Release);
             });
         }
@@ -131,22 +161,17 @@ impl Warp {
     }
 
     /// Returns the old values.
-    pub fn update(
-        &mut self,
-        from: [Slot; 2],
-        address: &Address,
-        element: Type,
-        update: &Update,
-        mask: u32,
-        spaces: &mut Spaces,
-    ) -> LaneResult<Lanes> {
-        let cells = self.locate(address, element.bytes(), "write", mask, spaces)?;
+    pub fn update(&mut self, atomic: &Atomic, mask: u32, spaces: &mut Spaces) -> LaneResult<Lanes> {
+        let Atomic { from, address, element, .. } = atomic;
+        let cells = self.locate(address, element.bytes(), Verb::Write, mask, spaces)?;
         let mut olds = [0; WARP];
         for lane in lanes(mask) {
             let [b, c] = from.map(|slot| self.registers[slot][lane]);
-            olds[lane] = by_size!(element.bytes(), Cell => {
+            let is_shared = address.space.of(self.address(address, lane)) == Space::Shared;
+            let update = if is_shared { &atomic.in_shared } else { &atomic.in_global };
+            olds[lane] = by_size!(element.bytes(), Word => {
                 // SAFETY: `locate` checked the bounds and the alignment.
-                let cell = unsafe { &*cells[lane].cast::<Cell>() };
+                let cell = unsafe { &*cells[lane].cast::<Word>() };
                 let old = cell.fetch_update(AcqRel, Acquire, |old| Some(update(old as _, b, c) as _));
                 old.unwrap_or_else(|old| old) as _
             });
@@ -175,7 +200,7 @@ impl Warp {
         &mut self,
         address: &Address,
         bytes: usize,
-        verb: &str,
+        verb: Verb,
         mask: u32,
         spaces: &mut Spaces,
     ) -> LaneResult<[*mut u8; WARP]> {
@@ -183,22 +208,36 @@ impl Warp {
         // Most lanes use the region of the lane before them.
         let (mut space, mut region) = (Space::Local, Region::NONE);
         for lane in lanes(mask) {
-            let at = self.registers[address.base][lane].wrapping_add(address.offset) & address.mask;
+            let at = self.address(address, lane);
             if space == Space::Local || !region.holds(at, bytes) {
                 (space, region) = self.region(address.space, at, lane, spaces);
-                if !region.holds(at, bytes) || (space == Space::Parameter && verb == "write") {
-                    let place = describe(space, &region, at);
-                    let reason = format!("a {verb} of {bytes} bytes is out of bounds: {place}");
-                    return fail(lane, Code::ILLEGAL_ADDRESS, reason);
-                }
+                check_bounds(space, &region, at, bytes, verb, lane)?;
             }
-            if at & (bytes - 1) != 0 {
-                let reason = format!("a {verb} of {bytes} bytes at {at:#x} is misaligned");
-                return fail(lane, Code::MISALIGNED_ADDRESS, reason);
-            }
+            check_alignment(at, bytes, verb, lane)?;
             cells[lane] = region.host.wrapping_add((at - region.range.start) as usize);
         }
         Ok(cells)
+    }
+
+    /// Where one lane's `bytes` bytes are.
+    pub fn cell(
+        &mut self,
+        address: &Address,
+        bytes: usize,
+        alignment: usize,
+        verb: Verb,
+        lane: usize,
+        spaces: &mut Spaces,
+    ) -> LaneResult<Cell> {
+        let at = self.address(address, lane);
+        let (space, region) = self.region(address.space, at, lane, spaces);
+        check_bounds(space, &region, at, bytes as u64, verb, lane)?;
+        check_alignment(at, alignment as u64, verb, lane)?;
+        Ok(Cell { host: region.host.wrapping_add((at - region.range.start) as usize), bytes })
+    }
+
+    fn address(&self, address: &Address, lane: usize) -> u64 {
+        self.registers[address.base][lane].wrapping_add(address.offset) & address.mask
     }
 
     fn region(
@@ -208,7 +247,7 @@ impl Warp {
         lane: usize,
         spaces: &mut Spaces,
     ) -> (Space, Region) {
-        let space = if named == Space::Generic { Space::of_generic(at) } else { named };
+        let space = named.of(at);
         let start = if named == Space::Generic { space.window() } else { 0 };
         let region = match space {
             Space::Shared => spaces.shared.at(start),
@@ -222,6 +261,34 @@ impl Warp {
             },
         };
         (space, region)
+    }
+}
+
+fn check_bounds(
+    space: Space,
+    region: &Region,
+    at: u64,
+    bytes: u64,
+    verb: Verb,
+    lane: usize,
+) -> LaneResult<()> {
+    if region.holds(at, bytes) && (space, verb) != (Space::Parameter, Verb::Write) {
+        return Ok(());
+    }
+    let reason = format!("{} is out of bounds: {}", verb.of(bytes), describe(space, region, at));
+    fail(lane, Code::ILLEGAL_ADDRESS, reason)
+}
+
+fn check_alignment(at: u64, bytes: u64, verb: Verb, lane: usize) -> LaneResult<()> {
+    if at & (bytes - 1) == 0 {
+        return Ok(());
+    }
+    fail(lane, Code::MISALIGNED_ADDRESS, format!("{} at {at:#x} is misaligned", verb.of(bytes)))
+}
+
+impl Verb {
+    fn of(self, bytes: u64) -> String {
+        format!("a {} of {bytes} bytes", if self == Self::Read { "read" } else { "write" })
     }
 }
 

@@ -103,6 +103,31 @@ impl Warp {
         self.put_down(&call.results, lane)
     }
 
+    /// The local address of `bytes` new bytes, which last until the function returns.
+    pub fn grow_stack(&mut self, bytes: u64, alignment: usize, lane: usize) -> LaneResult<u64> {
+        let stack = &mut self.stacks[lane].bytes;
+        let start = stack.as_mut().len().next_multiple_of(alignment);
+        let end = start.saturating_add(bytes as usize);
+        if end > MOST_LOCAL_BYTES {
+            return fail(lane, Code::ILLEGAL_ADDRESS, "its stack grew out of bounds");
+        }
+        stack.resize(end);
+        Ok(start as u64)
+    }
+
+    pub fn restore_stack(&mut self, top: u64, lane: usize, program: &Program) -> LaneResult<()> {
+        let routine = self.innermost(lane, program);
+        let frame_bytes = routine.map_or(program.frame_bytes, |(routine, _)| routine.frame_bytes);
+        let stack = &mut self.stacks[lane];
+        if !(stack.frame_start() + frame_bytes..=stack.bytes.as_mut().len())
+            .contains(&(top as usize))
+        {
+            return fail(lane, Code::ILLEGAL_ADDRESS, "it restores a stack that it did not save");
+        }
+        stack.bytes.resize(top as usize);
+        Ok(())
+    }
+
     fn innermost<'a>(&self, lane: usize, program: &'a Program) -> Option<(&'a Routine, &'a Call)> {
         let frame = self.stacks[lane].frames.last()?;
         let Action::Call(call) = &program.steps[frame.call_step].action else { return None };

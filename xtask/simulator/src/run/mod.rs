@@ -4,6 +4,8 @@
 mod access;
 mod block;
 mod calls;
+mod copies;
+mod matrix;
 mod paths;
 mod print;
 mod together;

@@ -6,6 +6,7 @@ use std::time::Instant;
 
 use super::access::Spaces;
 use super::calls::Stack;
+use super::copies::Copies;
 use super::paths::Paths;
 use super::{Grid, LaneResult, fail, position};
 use crate::error::Code;
@@ -20,6 +21,7 @@ pub struct Warp {
     pub registers: Vec<Lanes>,
     pub paths: Paths,
     pub stacks: [Stack; WARP],
+    pub copies: Copies,
     /// The step that ran last.
     pub current: usize,
     /// Whether this turn read something that another thread may be about to change.
@@ -49,8 +51,8 @@ impl Warp {
                 .copy_from_slice(&grid.launch.arguments[offset..][..element.bytes()]);
             registers[slot] = [element.widener()(u64::from_le_bytes(bytes)); WARP];
         }
-        let (paths, stacks) = Default::default();
-        Self { registers, paths, stacks, current: 0, has_polled: false }
+        let (paths, stacks, copies) = Default::default();
+        Self { registers, paths, stacks, copies, current: 0, has_polled: false }
     }
 
     /// Makes this warp `number` of a block. `threads` has the position of each of its lanes.
@@ -79,6 +81,7 @@ impl Warp {
             }
         }
         self.stacks.iter_mut().for_each(|stack| stack.reset(grid.program.frame_bytes));
+        self.copies.reset();
         self.paths = Paths::start(u32::MAX >> (WARP - threads.len()));
     }
 
@@ -139,11 +142,12 @@ impl Warp {
             Action::Store { from, address, element } => {
                 self.store(from, address, *element, mask, spaces)?
             }
-            Action::Atomic { to, from, address, element, update } => {
+            Action::Atomic(atomic) => {
                 self.has_polled = true;
-                let old = self.update(*from, address, *element, update, mask, spaces)?;
-                self.write(*to, mask, &old);
+                let old = self.update(atomic, mask, spaces)?;
+                self.write(atomic.to, mask, &old);
             }
+            Action::Copying(copying) => self.copy(copying, mask, spaces)?,
             Action::Fence => {
                 self.has_polled = true;
                 atomic::fence(Ordering::SeqCst);
@@ -175,6 +179,22 @@ impl Warp {
             Action::Return => {
                 lanes(mask).try_for_each(|lane| self.give_back(lane, spaces.grid.program))?
             }
+            &Action::GrowStack { to, bytes, mask: bits, alignment } => {
+                for lane in lanes(mask) {
+                    let bytes = self.registers[bytes][lane] & bits;
+                    self.registers[to][lane] = self.grow_stack(bytes, alignment, lane)?;
+                }
+            }
+            &Action::RestoreStack { top, mask: bits } => {
+                for lane in lanes(mask) {
+                    self.restore_stack(
+                        self.registers[top][lane] & bits,
+                        lane,
+                        spaces.grid.program,
+                    )?;
+                }
+            }
+            Action::Matrix(matrix) => self.meet(matrix, mask, spaces)?,
             Action::Exit => self.paths.exit(mask),
             Action::Trap => {
                 return fail(mask.trailing_zeros() as usize, Code::LAUNCH_FAILED, "it trapped");

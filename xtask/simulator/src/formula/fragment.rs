@@ -1,0 +1,176 @@
+//! How the elements of a matrix are spread over the registers of a warp.
+
+use super::{Lanes, WARP};
+use crate::float::{Format, Rounding};
+use crate::ptx::{Kind, Type};
+
+/// The largest matrix is a of `m16n8k256`.
+pub const MOST_ELEMENTS: usize = 16 * 256;
+
+/// a has m rows and k columns, b has k and n, and their sum has m and n.
+#[derive(Clone, Copy)]
+pub struct Shape {
+    pub m: usize,
+    pub n: usize,
+    pub k: usize,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Role {
+    A,
+    B,
+    Sum,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Element {
+    Float(Format),
+    Integer(Type),
+}
+
+pub struct Fragment {
+    pub element: Element,
+    /// The index in the matrix, row after row, of each lane's first element, then of each lane's
+    /// second, and so on.
+    pub places: Vec<u16>,
+}
+
+impl Shape {
+    pub fn named(name: &str) -> Option<Self> {
+        let (m, rest) = name.strip_prefix('m')?.split_once('n')?;
+        let (n, k) = rest.split_once('k')?;
+        let size = |digits: &str| digits.parse().ok().filter(|it: &usize| it.is_power_of_two());
+        Some(Self { m: size(m)?, n: size(n)?, k: size(k).filter(|&k| k <= 256)? })
+    }
+}
+
+impl Element {
+    pub const F16: Self = Self::Float(Format::F16);
+    pub const F32: Self = Self::Float(Format::F32);
+    pub const F64: Self = Self::Float(Format::F64);
+    pub const S32: Self = Self::Integer(Type { kind: Kind::Signed, bits: 32 });
+
+    pub fn named(name: &str) -> Option<Self> {
+        Some(match name {
+            "e4m3" => Self::Float(Format::E4m3),
+            "e5m2" => Self::Float(Format::E5m2),
+            "b1" => Self::Integer(Type { kind: Kind::Unsigned, bits: 1 }),
+            "u4" => Self::Integer(Type { kind: Kind::Unsigned, bits: 4 }),
+            "s4" => Self::Integer(Type { kind: Kind::Signed, bits: 4 }),
+            "u8" | "s8" | "s32" => Self::Integer(Type::named(name)?),
+            "f16" | "bf16" | "tf32" | "f32" | "f64" => Self::Float(Type::named(name)?.format()?),
+            _ => return None,
+        })
+    }
+
+    pub fn bits(self) -> u32 {
+        match self {
+            Self::Float(Format::Tf32) => 32,
+            Self::Float(format) => format.sign_bit().ilog2() + 1,
+            Self::Integer(integer) => integer.bits,
+        }
+    }
+
+    /// How many share a register.
+    pub fn packed(self) -> usize {
+        32_u32.div_ceil(self.bits()) as usize
+    }
+
+    /// Whether a can have this type, and b the other.
+    pub fn goes_with(self, other: Self) -> bool {
+        match (self, other) {
+            (Self::Integer(a), Self::Integer(b)) => a.bits == b.bits && a.bits <= 8,
+            (Self::Float(_), Self::Float(_)) if self.bits() == 8 => other.bits() == 8,
+            _ => self == other && self != Self::F32,
+        }
+    }
+
+    pub fn sums_into(self, sum: Self) -> bool {
+        match self {
+            Self::Integer(_) => sum == Self::S32,
+            Self::F64 => sum == Self::F64,
+            Self::Float(Format::Bf16 | Format::Tf32) => sum == Self::F32,
+            Self::Float(_) => sum == Self::F32 || sum == Self::F16,
+        }
+    }
+}
+
+impl Fragment {
+    /// The matrix is cut into tiles of 8 lines, which are columns in b and rows otherwise. Four
+    /// neighbouring lanes share a line of a tile.
+    pub fn tiled(role: Role, element: Element, Shape { m, n, k }: Shape) -> Option<Self> {
+        let (lines, length, run) = match role {
+            Role::A => (m, k, element.packed()),
+            Role::B => (n, k, element.packed()),
+            Role::Sum => (m, n, 2),
+        };
+        if !length.is_multiple_of(4 * run) {
+            return None;
+        }
+        let places = places(lines * length / WARP, |lane, index| {
+            let tile = index / run;
+            let line = tile % (lines / 8) * 8 + lane / 4;
+            let along = (tile / (lines / 8) * 4 + lane % 4) * run + index % run;
+            if role == Role::B { along * n + line } else { line * length + along }
+        });
+        Some(Self { element, places })
+    }
+
+    /// `mma.m8n8k4` with `f16`, in which lanes 0 to 3 and 16 to 19 compute the first of four products.
+    pub fn of_quad_pairs(role: Role, element: Element, by_rows: bool) -> Self {
+        let count = if role == Role::Sum { 8 } else { 4 };
+        let places = places(count, |lane, index| {
+            let (own, half) = (lane % 4, lane / 16 * 4);
+            let within = match (role, by_rows) {
+                (Role::A, true) => (half + own) * 4 + index,
+                (Role::A, false) => (half + index) * 4 + own,
+                (Role::B, true) => own * 8 + half + index,
+                (Role::B, false) => index * 8 + half + own,
+                (Role::Sum, _) if element == Element::F16 => (half + own) * 8 + index,
+                (Role::Sum, _) => (half + (own & 1) + (index & 2)) * 8 + (index & 5) + (own & 2),
+            };
+            lane / 4 % 4 * 8 * count + within
+        });
+        Self { element, places }
+    }
+
+    pub fn registers(&self) -> usize {
+        self.places.len() / WARP / self.element.packed()
+    }
+
+    pub fn read(&self, registers: &[Lanes], from: &[usize], matrix: &mut [f64]) {
+        let (packed, bits) = (self.element.packed(), self.element.bits() as usize);
+        for (index, places) in self.places.chunks_exact(WARP).enumerate() {
+            let register = &registers[from[index / packed]];
+            let shift = index % packed * bits;
+            for (&place, word) in places.iter().zip(register) {
+                matrix[usize::from(place)] = match self.element {
+                    // Whatever is in the low bits is ignored.
+                    Element::Float(Format::Tf32) => Format::F32.read(word & !0x1fff),
+                    Element::Float(format) => format.read(word >> shift),
+                    Element::Integer(integer) => integer.widener()(word >> shift) as i64 as f64,
+                };
+            }
+        }
+    }
+
+    pub fn write(&self, registers: &mut [Lanes], to: &[usize], matrix: &[f64]) {
+        let (packed, bits) = (self.element.packed(), self.element.bits() as usize);
+        for (index, places) in self.places.chunks_exact(WARP).enumerate() {
+            let register = &mut registers[to[index / packed]];
+            let shift = index % packed * bits;
+            for (&place, word) in places.iter().zip(register) {
+                let value = matrix[usize::from(place)];
+                let bits = match self.element {
+                    Element::Float(format) => format.round(value.into(), Rounding::Nearest),
+                    Element::Integer(_) => value as i64 as u64,
+                };
+                *word = if shift == 0 { bits } else { *word | bits << shift };
+            }
+        }
+    }
+}
+
+fn places(count: usize, place: impl Fn(usize, usize) -> usize) -> Vec<u16> {
+    (0..count * WARP).map(|at| place(at % WARP, at / WARP) as u16).collect()
+}

@@ -1,0 +1,118 @@
+//! The product of `mma` and `wmma.mma`.
+//!
+//! PTX leaves the order and the rounding of the sum open. It is formed in `f64` and rounded once.
+
+use super::fragment::{Element, Fragment, MOST_ELEMENTS, Role, Shape};
+use super::{Lanes, Modifiers};
+use crate::float::{Format, Rounding};
+
+/// `d = a * b + c`
+pub struct Product {
+    shape: Shape,
+    /// Of d, a, b and c.
+    pub fragments: [Fragment; 4],
+    term: Term,
+    saturates: bool,
+}
+
+/// How a pair of elements joins the sum.
+#[derive(Clone, Copy)]
+enum Term {
+    /// Their product is exact in `f64`.
+    Product,
+    /// `.xor.popc`
+    Difference,
+    Fused(Rounding),
+}
+
+impl Product {
+    pub fn of_mma(modifiers: &mut Modifiers) -> Option<Self> {
+        let shape = modifiers.find(Shape::named)?;
+        let by_rows = [by_rows(modifiers)?, by_rows(modifiers)?];
+        let mut next = || modifiers.find(Element::named);
+        let [d, a, b, c] = [next()?, next()?, next()?, next()?];
+        let Shape { m, n, k } = shape;
+        if [m, n, k] == [8, 8, 4] && a == Element::F16 {
+            let fragments = [
+                Fragment::of_quad_pairs(Role::Sum, d, true),
+                Fragment::of_quad_pairs(Role::A, a, by_rows[0]),
+                Fragment::of_quad_pairs(Role::B, b, by_rows[1]),
+                Fragment::of_quad_pairs(Role::Sum, c, true),
+            ];
+            return Self::new(shape, fragments, modifiers);
+        }
+        // Each lane has one, two or, with `f64`, four registers of b.
+        let registers = k as u32 * a.bits() / (4 * a.bits().max(32));
+        let is_known = match (m, registers) {
+            (8, 1) => matches!(a, Element::Integer(_) | Element::F64),
+            (16, 1 | 2) => true,
+            (16, 4) => a == Element::F64,
+            _ => false,
+        };
+        if !is_known || n != 8 || by_rows != [true, false] {
+            return None;
+        }
+        Self::tiled(shape, [d, a, b, c], modifiers)
+    }
+
+    fn tiled(shape: Shape, [d, a, b, c]: [Element; 4], modifiers: &mut Modifiers) -> Option<Self> {
+        let fragments = [
+            Fragment::tiled(Role::Sum, d, shape)?,
+            Fragment::tiled(Role::A, a, shape)?,
+            Fragment::tiled(Role::B, b, shape)?,
+            Fragment::tiled(Role::Sum, c, shape)?,
+        ];
+        Self::new(shape, fragments, modifiers)
+    }
+
+    fn new(shape: Shape, fragments: [Fragment; 4], modifiers: &mut Modifiers) -> Option<Self> {
+        let [d, a, b, c] = fragments.each_ref().map(|fragment| fragment.element);
+        if !a.goes_with(b) || !a.sums_into(c) || !a.sums_into(d) {
+            return None;
+        }
+        let term = match a {
+            Element::F64 => Term::Fused(modifiers.rounding("").unwrap_or(Rounding::Nearest)),
+            _ if a.bits() > 1 => Term::Product,
+            _ => {
+                modifiers.one_of(&["popc"])?;
+                let is_xor = modifiers.one_of(&["xor", "and"])? == "xor";
+                if is_xor { Term::Difference } else { Term::Product }
+            }
+        };
+        let saturates = d == Element::S32 && modifiers.take("satfinite");
+        Some(Self { shape, fragments, term, saturates })
+    }
+
+    /// `from` has the slots of a, b and c.
+    pub fn compute(&self, registers: &mut [Lanes], to: &[usize], from: &[Vec<usize>; 3]) {
+        let Shape { m, n, k } = self.shape;
+        let mut matrices = [[0.0; MOST_ELEMENTS]; 3];
+        for index in 0..3 {
+            self.fragments[index + 1].read(registers, &from[index], &mut matrices[index]);
+        }
+        let [a, b, sums] = &mut matrices;
+        // The oldest `mma` computes four products, whose matrices follow each other.
+        for row in 0..self.fragments[0].places.len() / n {
+            let (sums, b) = (&mut sums[row * n..][..n], &b[row / m * k * n..]);
+            for (&a, b) in a[row * k..][..k].iter().zip(b.chunks_exact(n)) {
+                let pairs = sums.iter_mut().zip(b);
+                match self.term {
+                    Term::Product => pairs.for_each(|(sum, b)| *sum += a * b),
+                    Term::Difference => pairs.for_each(|(sum, b)| *sum += (a - b).abs()),
+                    Term::Fused(rounding) => pairs.for_each(|(sum, &b)| {
+                        let real = Format::F64.multiply_add(a, b, *sum, rounding);
+                        *sum = f64::from_bits(Format::F64.round(real, rounding));
+                    }),
+                }
+            }
+        }
+        if self.saturates {
+            sums.iter_mut().for_each(|sum| *sum = sum.clamp(i32::MIN.into(), i32::MAX.into()));
+        }
+        self.fragments[0].write(registers, to, sums);
+    }
+}
+
+fn by_rows(modifiers: &mut Modifiers) -> Option<bool> {
+    Some(modifiers.one_of(&["row", "col"])? == "row")
+}

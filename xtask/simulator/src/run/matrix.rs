@@ -1,0 +1,79 @@
+//! Runs the instructions on matrices, for which all 32 lanes of a warp meet.
+
+use super::access::{Spaces, Verb};
+use super::warp::Warp;
+use super::{LaneResult, fail};
+use crate::error::Code;
+use crate::formula::{Lanes, WARP, lanes};
+use crate::program::{Matrix, Rows};
+
+/// A row of an 8 by 8 matrix of 16-bit elements.
+const ROW_BYTES: usize = 16;
+
+impl Warp {
+    /// The lanes in `mask` arrive, and the last to do so runs the instruction.
+    pub fn meet(&mut self, matrix: &Matrix, mask: u32, spaces: &mut Spaces) -> LaneResult<()> {
+        if mask != u32::MAX {
+            if self.paths.alive() != u32::MAX {
+                let reason =
+                    "a matrix instruction needs all 32 lanes of its warp, but some have exited";
+                return fail(mask.trailing_zeros() as usize, Code::LAUNCH_FAILED, reason);
+            }
+            self.paths.leave(mask, self.current);
+            self.paths.gathering |= mask;
+            let here =
+                lanes(self.paths.gathering).filter(|&lane| self.paths.steps[lane] == self.current);
+            if here.count() < WARP {
+                return Ok(());
+            }
+            self.paths.release(u32::MAX);
+        }
+        match matrix {
+            Matrix::Multiply { to, from, product } => {
+                product.compute(&mut self.registers, to, from)
+            }
+            &Matrix::Transpose { to, from } => {
+                self.registers[to] = transposed(&self.registers[from])
+            }
+            Matrix::LoadRows(rows) => self.load_rows(rows, spaces)?,
+            Matrix::StoreRows(rows) => self.store_rows(rows, spaces)?,
+        }
+        Ok(())
+    }
+
+    /// Eight lanes name the rows of each matrix, and four lanes share a row.
+    fn load_rows(&mut self, rows: &Rows, spaces: &mut Spaces) -> LaneResult<()> {
+        let mut loaded = [[0; ROW_BYTES]; WARP];
+        for (lane, row) in loaded.iter_mut().enumerate().take(8 * rows.slots.len()) {
+            self.cell(&rows.address, ROW_BYTES, ROW_BYTES, Verb::Read, lane, spaces)?.read(row);
+        }
+        for (&slot, matrix) in rows.slots.iter().zip(loaded.chunks(8)) {
+            let words = matrix.as_flattened().as_chunks().0;
+            let register = std::array::from_fn(|lane| u32::from_le_bytes(words[lane]).into());
+            self.registers[slot] = if rows.transposes { transposed(&register) } else { register };
+        }
+        Ok(())
+    }
+
+    fn store_rows(&mut self, rows: &Rows, spaces: &mut Spaces) -> LaneResult<()> {
+        for (index, &slot) in rows.slots.iter().enumerate() {
+            let register = self.registers[slot];
+            let register = if rows.transposes { transposed(&register) } else { register };
+            let words = register.map(|word| (word as u32).to_le_bytes());
+            for (lane, row) in (8 * index..).zip(words.as_flattened().chunks(ROW_BYTES)) {
+                self.cell(&rows.address, ROW_BYTES, ROW_BYTES, Verb::Write, lane, spaces)?
+                    .write(row);
+            }
+        }
+        Ok(())
+    }
+}
+
+fn transposed(matrix: &Lanes) -> Lanes {
+    let element =
+        |row: usize, column: usize| matrix[row * 4 + column / 2] >> (column % 2 * 16) & 0xffff;
+    std::array::from_fn(|lane| {
+        let (row, column) = (lane / 4, lane % 4 * 2);
+        element(column, row) | element(column + 1, row) << 16
+    })
+}
