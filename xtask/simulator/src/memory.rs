@@ -9,8 +9,8 @@ use std::ptr;
 const ALIGNMENT: usize = 256;
 /// Untouched space after each allocation, so that an overrun does not land in the next one.
 const GAP: usize = 1 << 20;
-/// New device memory is not zeroed.
-pub(crate) const POISON: u8 = 0xa5;
+/// New device memory is not zeroed. These bytes are NaN in every float format, so a sum keeps them.
+pub(crate) const POISON: u8 = 0xff;
 
 /// Every live allocation.
 #[derive(Default)]

@@ -6,7 +6,7 @@
 use std::sync::Arc;
 
 use crate::formula::{Lanewise, Product, Update};
-use crate::ptx::{Space, Type};
+use crate::ptx::{Space, Type, Variable};
 
 /// An index into a warp's register file.
 pub type Slot = usize;
@@ -20,6 +20,9 @@ pub const LOCAL_WINDOW: u64 = 0xffff_0002 << 32;
 pub const PARAMETER_WINDOW: u64 = 0xffff_0003 << 32;
 /// A function's address is this plus its index in the module.
 pub const FUNCTION_WINDOW: u64 = 0xffff_0004 << 32;
+/// Dynamic shared memory is at 0, and the shared variables follow this far apart, so that an overrun
+/// of one does not land in the next.
+pub const SHARED_SPACING: u64 = 1 << 20;
 
 #[derive(Default)]
 pub struct Program {
@@ -33,7 +36,9 @@ pub struct Program {
     /// By index in the module. Only the functions that the kernel can reach are there.
     pub routines: Vec<Option<Routine>>,
     pub frame_bytes: usize,
-    /// The static shared memory, which the dynamic follows.
+    /// The static shared variables that it uses.
+    pub shared: Vec<Variable>,
+    /// How much of a GPU's shared memory they would take.
     pub shared_bytes: usize,
 }
 
@@ -234,6 +239,8 @@ pub struct Barrier {
     pub threads: Option<Slot>,
     /// `bar.arrive` does not.
     pub waits: bool,
+    /// All of a warp must wait at this very instruction.
+    pub is_aligned: bool,
     /// `bar.red`: the vote, its result and its predicate.
     pub vote: Option<(Vote, Slot, Slot)>,
 }

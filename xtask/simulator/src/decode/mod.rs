@@ -11,7 +11,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use crate::formula::{self, Lanewise, Modifiers, Product, Second};
-use crate::program::{Action, CARRY, Program, Routine, SINK, Slot, Special, Step};
+use crate::program::{Action, CARRY, Program, Routine, SHARED_SPACING, SINK, Slot, Special, Step};
 use crate::ptx::{
     Body, Function, Initial, Instruction, Item, Mistake, Module, Operand, Space, Variable,
 };
@@ -35,10 +35,8 @@ struct Linker<'a> {
     specials: HashMap<Special, Slot>,
     /// By their modifiers.
     products: HashMap<String, Arc<Product>>,
-    /// The offset of each of the module's shared variables that is used.
+    /// The address of each of the module's shared variables that is used.
     shared: HashMap<usize, u64>,
-    /// Holds the start of dynamic shared memory, which is known last.
-    dynamic_shared: Slot,
     dynamic_alignment: usize,
     /// Functions that are named somewhere, and may not be decoded yet.
     wanted: Vec<usize>,
@@ -67,12 +65,11 @@ pub fn program(
         text,
         module,
         addresses,
-        program: Program { slots: CARRY + 2, ..Program::default() },
+        program: Program { slots: CARRY + 1, ..Program::default() },
         constants: HashMap::new(),
         specials: HashMap::new(),
         products: HashMap::new(),
         shared: HashMap::new(),
-        dynamic_shared: CARRY + 1,
         dynamic_alignment: 1,
         wanted: Vec::new(),
     };
@@ -88,8 +85,11 @@ pub fn program(
         }
     }
     let mut program = linker.program;
+    if program.shared.len() as u64 >= u64::from(u32::MAX) / SHARED_SPACING {
+        let at = module.functions[kernel].body.unwrap_or_default();
+        return Err(Mistake { at, problem: "it has too many shared variables".to_owned() });
+    }
     program.shared_bytes = program.shared_bytes.next_multiple_of(linker.dynamic_alignment);
-    program.constants.push((linker.dynamic_shared, program.shared_bytes as u64));
     Ok(program)
 }
 
@@ -115,6 +115,13 @@ impl Linker<'_> {
         self.constants.insert(value, slot);
         self.program.constants.push((slot, value));
         slot
+    }
+
+    /// Returns its address.
+    fn place_shared(&mut self, variable: &Variable) -> u64 {
+        lay_out(variable, &mut self.program.shared_bytes);
+        self.program.shared.push(variable.clone());
+        self.program.shared.len() as u64 * SHARED_SPACING
     }
 
     /// A call through a pointer may reach any function that a table, such as a vtable, names.
@@ -195,7 +202,7 @@ impl Linker<'_> {
                     lay_out(variable, &mut parameter_bytes)
                 }
                 Space::Parameter | Space::Local => lay_out(variable, &mut frame_bytes),
-                Space::Shared => lay_out(variable, &mut self.program.shared_bytes),
+                Space::Shared => self.place_shared(variable) as usize,
                 _ => 0,
             });
         }

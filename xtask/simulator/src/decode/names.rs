@@ -1,6 +1,6 @@
 //! Gives each operand its slot.
 
-use super::{Decoder, Problem, Result, lay_out, wrong_operands};
+use super::{Decoder, Problem, Result, wrong_operands};
 use crate::formula::{self, WARP};
 use crate::program::{Action, Address, FUNCTION_WINDOW, Place, SINK, Slot, Special};
 use crate::ptx::{Item, Local, Operand, Space, Type};
@@ -140,11 +140,14 @@ impl Decoder<'_, '_> {
             Space::Global | Space::Constant => at(variable.space, zero, linker.addresses[index]),
             Space::Shared if variable.bytes == 0 => {
                 linker.dynamic_alignment = linker.dynamic_alignment.max(variable.alignment);
-                at(Space::Shared, linker.dynamic_shared, 0)
+                at(Space::Shared, zero, 0)
             }
             Space::Shared => {
-                let place = || lay_out(variable, &mut linker.program.shared_bytes) as u64;
-                at(Space::Shared, zero, *linker.shared.entry(index).or_insert_with(place))
+                if !linker.shared.contains_key(&index) {
+                    let address = linker.place_shared(variable);
+                    linker.shared.insert(index, address);
+                }
+                at(Space::Shared, zero, linker.shared[&index])
             }
             _ => None,
         }

@@ -41,7 +41,7 @@ impl Decoder<'_, '_> {
             }));
         }
         modifiers.take("cta");
-        modifiers.take("aligned");
+        let is_aligned = modifiers.take("aligned") || self.instruction.opcode == "bar";
         let (mut operands, mut vote) = (&self.instruction.operands[..], None);
         if kind == "red" {
             let [target, between @ .., predicate] = operands else { return Err(wrong_operands()) };
@@ -60,7 +60,7 @@ impl Decoder<'_, '_> {
             _ => return Err(wrong_operands()),
         };
         let number = self.source(number, Type::U32)?;
-        Ok(Action::Barrier(Barrier { number, threads, waits: kind != "arrive", vote }))
+        Ok(Action::Barrier(Barrier { number, threads, waits: kind != "arrive", is_aligned, vote }))
     }
 }
 

@@ -5,7 +5,7 @@
 
 use std::time::Instant;
 
-use super::access::Spaces;
+use super::spaces::Spaces;
 use super::warp::{Pause, Warp};
 use super::{Fault, Grid, LaneResult, count, fail, position};
 use crate::error::{Code, Failure};
@@ -15,7 +15,7 @@ use crate::program::{Action, Barrier};
 const BARRIERS: usize = 16;
 
 pub struct Worker<'a> {
-    spaces: Spaces<'a>,
+    pub spaces: Spaces<'a>,
     /// The position of each thread in a block.
     threads: Vec<[u32; 3]>,
     warps: Vec<State>,
@@ -23,6 +23,13 @@ pub struct Worker<'a> {
     #[expect(clippy::vec_box, reason = "the boxes move to and from `warps`")]
     spare: Vec<Box<Warp>>,
     barriers: [Arrivals; BARRIERS],
+}
+
+/// In which the warps of a block take their turns.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Order {
+    Rising,
+    Falling,
 }
 
 enum State {
@@ -53,7 +60,7 @@ impl<'a> Worker<'a> {
         }
     }
 
-    pub fn run(&mut self, block: u64) -> Result<(), Fault> {
+    pub fn run(&mut self, block: u64, order: Order) -> Result<(), Fault> {
         let grid = self.spaces.grid;
         let fault =
             |failure, place| Fault { failure, block: position(block, grid.launch.grid), place };
@@ -65,8 +72,7 @@ impl<'a> Worker<'a> {
         while !self.warps.iter().all(|warp| matches!(warp, State::Finished)) {
             let mut has_run = false;
             for turn in 0..warps {
-                // A race can hide in one order, so neighbouring blocks use opposite ones.
-                let number = if block.is_multiple_of(2) { turn } else { warps - 1 - turn };
+                let number = if order == Order::Rising { turn } else { warps - 1 - turn };
                 let Some(mut warp) = self.take(block, number) else { continue };
                 has_run = true;
                 let barrier = self.run_warp(&mut warp, started).map_err(|(lane, failure)| {
@@ -75,6 +81,8 @@ impl<'a> Worker<'a> {
                 })?;
                 match barrier {
                     Some(barrier) => self.warps[number] = State::Waiting(warp, barrier),
+                    // What it left in its registers would differ between two runs.
+                    None if warp.paths.alive() == 0 && self.spaces.journal.is_some() => {}
                     None if warp.paths.alive() == 0 => self.spare.push(warp),
                     None => self.warps[number] = State::Running(warp),
                 }
@@ -123,7 +131,10 @@ impl<'a> Worker<'a> {
                 return fail(lane, Code::LAUNCH_TIMEOUT, reason);
             }
             match pause {
-                Pause::Looping if warp.has_polled => return Ok(None),
+                Pause::Looping if warp.has_polled => {
+                    self.spaces.forbid_second_run();
+                    return Ok(None);
+                }
                 Pause::Looping => {}
                 Pause::Arrived(barrier, lane) => {
                     return self.arrive(warp, barrier, lane).map(|_| None);
@@ -141,7 +152,11 @@ impl<'a> Worker<'a> {
     }
 
     /// Every living lane of the warp is at a barrier.
-    fn wait(&mut self, warp: &Warp, first: usize) -> LaneResult<usize> {
+    fn wait(&mut self, warp: &mut Warp, first: usize) -> LaneResult<usize> {
+        if self.barrier_of(warp, first).is_aligned {
+            warp.check_convergence(first, &self.spaces.grid.program.steps)?;
+        }
+        warp.ran_meanwhile.clear();
         let number = self.arrive(warp, self.barrier_of(warp, first), first)?;
         for lane in lanes(warp.paths.at_barrier) {
             let barrier = self.barrier_of(warp, lane);

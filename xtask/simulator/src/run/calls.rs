@@ -1,7 +1,7 @@
 //! Calls and returns. Each lane has its own stack, and a function's registers are saved only when
 //! it calls itself.
 
-use super::access::{Bytes, Spaces};
+use super::spaces::{Bytes, Spaces};
 use super::warp::Warp;
 use super::{LaneResult, fail};
 use crate::error::Code;
@@ -33,9 +33,14 @@ struct Frame {
 
 impl Stack {
     pub fn reset(&mut self, kernel_frame_bytes: usize) {
+        self.bytes.resize(0);
         self.bytes.resize(kernel_frame_bytes);
         self.frames.clear();
         self.saved_registers.clear();
+    }
+
+    pub fn is_in_call(&self) -> bool {
+        !self.frames.is_empty()
     }
 
     fn frame_start(&self) -> usize {

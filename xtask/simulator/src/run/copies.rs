@@ -1,7 +1,7 @@
 //! Asynchronous copies. Each lands as late as PTX allows, so a kernel that does not wait for one
 //! reads what was there before.
 
-use super::access::{Cell, Spaces, Verb};
+use super::spaces::{Access, Cell, Spaces, Verb};
 use super::warp::Warp;
 use super::{LaneResult, fail};
 use crate::error::Code;
@@ -75,9 +75,10 @@ impl Warp {
                 return fail(lane, Code::LAUNCH_FAILED, reason);
             }
             if read > 0 {
-                self.cell(from, read, bytes, Verb::Read, lane, spaces)?.read(&mut data);
+                let access = Access { verb: Verb::Read, bytes: read, alignment: bytes };
+                self.cell(from, access, lane, spaces)?.read(&mut data);
             }
-            let to = self.cell(to, bytes, bytes, Verb::Write, lane, spaces)?;
+            let to = self.cell(to, Access::aligned(Verb::Write, bytes), lane, spaces)?;
             self.copies.pending.push(Pending {
                 lane,
                 group: self.copies.committed[lane],

@@ -1,6 +1,6 @@
 //! Runs the instructions on matrices, for which all 32 lanes of a warp meet.
 
-use super::access::{Spaces, Verb};
+use super::spaces::{Access, Spaces, Verb};
 use super::warp::Warp;
 use super::{LaneResult, fail};
 use crate::error::Code;
@@ -45,7 +45,8 @@ impl Warp {
     fn load_rows(&mut self, rows: &Rows, spaces: &mut Spaces) -> LaneResult<()> {
         let mut loaded = [[0; ROW_BYTES]; WARP];
         for (lane, row) in loaded.iter_mut().enumerate().take(8 * rows.slots.len()) {
-            self.cell(&rows.address, ROW_BYTES, ROW_BYTES, Verb::Read, lane, spaces)?.read(row);
+            self.cell(&rows.address, Access::aligned(Verb::Read, ROW_BYTES), lane, spaces)?
+                .read(row);
         }
         for (&slot, matrix) in rows.slots.iter().zip(loaded.chunks(8)) {
             let words = matrix.as_flattened().as_chunks().0;
@@ -61,7 +62,7 @@ impl Warp {
             let register = if rows.transposes { transposed(&register) } else { register };
             let words = register.map(|word| (word as u32).to_le_bytes());
             for (lane, row) in (8 * index..).zip(words.as_flattened().chunks(ROW_BYTES)) {
-                self.cell(&rows.address, ROW_BYTES, ROW_BYTES, Verb::Write, lane, spaces)?
+                self.cell(&rows.address, Access::aligned(Verb::Write, ROW_BYTES), lane, spaces)?
                     .write(row);
             }
         }

@@ -5,9 +5,12 @@ mod access;
 mod block;
 mod calls;
 mod copies;
+mod divergence;
 mod matrix;
+mod order;
 mod paths;
 mod print;
+mod spaces;
 mod together;
 mod warp;
 
@@ -18,7 +21,9 @@ use std::time::Duration;
 
 pub use calls::MOST_LOCAL_BYTES;
 
+use self::block::{Order, Worker};
 use crate::error::{Code, Failure};
+use crate::formula::WARP;
 use crate::memory::Memory;
 use crate::program::Program;
 
@@ -62,15 +67,20 @@ pub fn run(program: &Program, launch: &Launch, memory: &Memory) -> Result<(), Fa
         LazyLock::new(|| thread::available_parallelism().map_or(1, |cores| cores.get() as u64));
     let grid = Grid { program, launch, memory, fault: OnceLock::new() };
     let (blocks, next) = (count(launch.grid), AtomicU64::new(0));
+    if blocks == 1 && count(launch.block) > WARP as u64 {
+        return order::run_in_both(&grid);
+    }
     let work = || {
-        let mut worker = block::Worker::new(&grid);
+        let mut worker = Worker::new(&grid);
         loop {
             // In order, as a block that waits for an earlier one expects.
             let number = next.fetch_add(1, Ordering::Relaxed);
             if number >= blocks || grid.fault.get().is_some() {
                 return;
             }
-            if let Err(fault) = worker.run(number) {
+            // A race can hide in one order, so neighbouring blocks use opposite ones.
+            let order = if number.is_multiple_of(2) { Order::Rising } else { Order::Falling };
+            if let Err(fault) = worker.run(number, order) {
                 _ = grid.fault.set(fault);
             }
         }

@@ -4,7 +4,7 @@
 use std::ffi::{CString, c_char, c_int};
 use std::io::{self, Write};
 
-use super::access::Spaces;
+use super::spaces::Spaces;
 use super::warp::Warp;
 use super::{LaneResult, fail};
 use crate::error::Code;
@@ -26,7 +26,10 @@ impl Warp {
         spaces: &mut Spaces,
     ) -> LaneResult<u64> {
         match (callee, arguments) {
-            (Callee::Print, &[format, values]) => self.print(format, values, lane, spaces),
+            (Callee::Print, &[format, values]) => {
+                spaces.forbid_second_run();
+                self.print(format, values, lane, spaces)
+            }
             (Callee::FailAssertion, &[condition, file, line, ..]) => {
                 let [condition, file] =
                     [self.text(condition, lane, spaces)?, self.text(file, lane, spaces)?];

@@ -6,6 +6,7 @@ use super::warp::Warp;
 use super::{LaneResult, fail};
 use crate::error::Code;
 use crate::formula::{WARP, lanes};
+use crate::memory::POISON;
 use crate::program::{Action, Collective, Exchange, Program, Shuffle, Vote};
 
 impl Warp {
@@ -59,7 +60,11 @@ impl Warp {
             Exchange::Shuffle(shuffle) => {
                 let [_, step, bounds] = own.from.map(|slot| self.registers[slot][lane] as i32);
                 let source = shuffle.source(lane as i32, step, bounds);
-                (offered[source.unwrap_or(lane)], source.is_some())
+                let value = match source {
+                    Some(source) if members >> source & 1 == 0 => u64::from_ne_bytes([POISON; 8]),
+                    _ => offered[source.unwrap_or(lane)],
+                };
+                (value, source.is_some())
             }
             Exchange::Vote(Vote::Ballot) => (those_with(1, 1).into(), false),
             Exchange::Vote(vote) => {

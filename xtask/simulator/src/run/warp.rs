@@ -1,18 +1,20 @@
 //! One warp's registers, and the loop that runs its instructions.
 
+use std::collections::BTreeMap;
 use std::sync::LazyLock;
 use std::sync::atomic::{self, Ordering};
 use std::time::Instant;
 
-use super::access::Spaces;
 use super::calls::Stack;
 use super::copies::Copies;
 use super::paths::Paths;
+use super::spaces::Spaces;
 use super::{Grid, LaneResult, fail, position};
 use crate::error::Code;
 use crate::formula::{Lanes, WARP, lanes};
 use crate::memory::POISON;
 use crate::program::{Action, Barrier, Slot, Special, Step};
+use crate::ptx::Space;
 
 /// How many loops and calls a warp runs before it looks up.
 const JUMPS_PER_TURN: u32 = 64;
@@ -26,6 +28,8 @@ pub struct Warp {
     pub current: usize,
     /// Whether this turn read something that another thread may be about to change.
     pub has_polled: bool,
+    /// Steps that ran while other lanes were at a barrier, and the lanes that ran them.
+    pub ran_meanwhile: BTreeMap<usize, u32>,
 }
 
 /// Why a warp's turn ended.
@@ -51,8 +55,8 @@ impl Warp {
                 .copy_from_slice(&grid.launch.arguments[offset..][..element.bytes()]);
             registers[slot] = [element.widener()(u64::from_le_bytes(bytes)); WARP];
         }
-        let (paths, stacks, copies) = Default::default();
-        Self { registers, paths, stacks, copies, current: 0, has_polled: false }
+        let (paths, stacks, copies, ran_meanwhile) = Default::default();
+        Self { registers, paths, stacks, copies, current: 0, has_polled: false, ran_meanwhile }
     }
 
     /// Makes this warp `number` of a block. `threads` has the position of each of its lanes.
@@ -137,6 +141,9 @@ impl Warp {
         match action {
             Action::Load { to, address, element, polls } => {
                 self.has_polled |= polls;
+                if address.space == Space::Shared {
+                    self.note_progress(mask);
+                }
                 self.load(to, address, *element, mask, spaces)?;
             }
             Action::Store { from, address, element } => {
@@ -144,6 +151,7 @@ impl Warp {
             }
             Action::Atomic(atomic) => {
                 self.has_polled = true;
+                spaces.forbid_second_run();
                 let old = self.update(atomic, mask, spaces)?;
                 self.write(atomic.to, mask, &old);
             }
@@ -159,6 +167,7 @@ impl Warp {
                 }
             }
             &Action::Clock { to } => {
+                spaces.forbid_second_run();
                 self.write(to, mask, &[STARTED.elapsed().as_nanos() as u64; WARP])
             }
             &Action::ActiveMask { to } => self.write(to, mask, &[mask.into(); WARP]),
@@ -212,8 +221,9 @@ impl Warp {
     }
 
     #[inline]
-    fn taking_part(&self, step: &Step) -> u32 {
+    fn taking_part(&mut self, step: &Step) -> u32 {
         let Some((predicate, wanted)) = step.guard else { return self.paths.active };
+        self.note_progress(self.paths.active);
         let set = self.ballot(predicate);
         self.paths.active & if wanted { set } else { !set }
     }
