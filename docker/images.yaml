@@ -23,6 +23,9 @@ cargo:
 
 kernels: [src/bin/archfit-stereo/block_match.cu]
 
+smoke: [archfit-stereo, --self-test]
+smoke-simulated: true
+
 image:
   user: "1000:1000"
   workdir: /data

@@ -37,7 +37,11 @@ use settings::Settings;
 #[command(name = "archfit-stereo", bin_name = "archfit stereo", version)]
 struct Args {
     #[command(flatten)]
-    request: Request,
+    request: Option<Request>,
+
+    /// Match a small made-up pair on the decided backend, check the result, and write nothing
+    #[arg(long, conflicts_with = "Request", required_unless_present = "Request")]
+    self_test: bool,
 
     #[command(flatten)]
     settings: Settings,
@@ -54,8 +58,8 @@ fn main() -> ExitCode {
     }))
 }
 
-fn run(Args { request, settings, options }: &Args) -> Result<u8> {
-    let plan = Plan::new(request, *settings)?;
+fn run(Args { request, settings, options, .. }: &Args) -> Result<u8> {
+    let plan = request.as_ref().map(|request| Plan::new(request, *settings)).transpose()?;
     let mut decision = archfit::decide_with(options);
     // The GPU is tried before the decision is logged, so that the one line is true.
     let mut kernels = None;
@@ -65,6 +69,7 @@ fn run(Args { request, settings, options }: &Args) -> Result<u8> {
             Err(error) if decision.forced => bail!(
                 "the backend is forced to cuda, but {error}; leave out --force and ARCHFIT_FORCE"
             ),
+            Err(error) if plan.is_none() => bail!("the self-test failed: {error}"),
             Err(error) => fall_back(&mut decision, &error),
         }
     }
@@ -73,6 +78,7 @@ fn run(Args { request, settings, options }: &Args) -> Result<u8> {
         return Ok(refusal.exit_code());
     }
     log(decision.log_line());
+    let Some(plan) = plan else { return trial::check_cpu(*settings).map(|()| 0) };
     let gpu = kernels.as_ref();
     work(&Batch { settings: *settings, gpu, require_gpu: decision.gpu_required }, &plan)
 }

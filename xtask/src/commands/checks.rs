@@ -3,9 +3,8 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::thread;
-use std::time::Duration;
 
-use anyhow::{Result, anyhow};
+use anyhow::{Context, Result, anyhow};
 use rayon::ThreadPoolBuilder;
 use rayon::prelude::*;
 
@@ -22,7 +21,7 @@ use crate::oci::Digest;
 use crate::platform::System;
 use crate::support::finding::{self, Finding};
 use crate::support::{progress, tool};
-use crate::trial::{self, Launcher, Outcome, Rig, SmokeOptions, Unattended};
+use crate::trial::{self, Launcher, Outcome, Rig, SmokeOptions};
 use crate::workspace::Project;
 
 const MOST_CONTAINERS: usize = 16;
@@ -121,16 +120,15 @@ pub fn smoke_all(
             );
             return Ok(built.record.smoke.insert(pass).warnings.clone());
         }
+        built.record.run = None;
         // Saved first, so that a run which dies here leaves no older pass standing.
         built.save()?;
         let rig = rigs[&variant.target].as_ref().map_err(|error| anyhow!("{error:#}"))?;
-        let containers = Unattended {
-            launcher: Launcher { engine, rig, image: &built.image, id: &id },
-            owner: owner.short(),
-            timeout: Duration::from_secs(options.smoke_timeout),
-        };
-        let Outcome { evidence, program, findings } =
-            trial::smoke(&containers, variant, &reader.image(&built.image)?, options)?;
+        let launcher =
+            Launcher::new(engine, rig, &built.image, &id, owner.short(), options.timeout());
+        let Outcome { evidence, program, run, findings } =
+            trial::smoke(&launcher, variant, &built.image, &reader.image(&built.image)?, options)?;
+        built.record.run = run;
         let emulated = rig.emulator.as_ref().map(|emulator| emulator.name.clone());
         let passed = pass(variant, fingerprint, evidence, Some(program), &findings);
         built.record.smoke = passed.map(|pass| Pass { emulated, ..pass });
@@ -148,7 +146,7 @@ pub fn smoke_all(
 }
 
 pub fn simulator_for(project: &Project, variant: &Variant) -> Result<PathBuf> {
-    Rig::of_variant(project, variant).map(|rig| rig.simulator)
+    Rig::of_variant(project, variant)?.simulator.context("there is no simulator")
 }
 
 fn pass(

@@ -90,7 +90,7 @@ enum Command {
     Publish(publish::Args),
     /// Print the variants as JSON, for a CI matrix
     Matrix,
-    /// Run a built image on a simulated GPU
+    /// Run an image, or a command of this machine, on a simulated GPU
     Simulate(simulate::Args),
     /// Write an archive that compares the simulator with a real GPU, on any machine that has one
     Bundle(bundle::Args),
@@ -100,7 +100,7 @@ enum Command {
     Inspect(inspect::Args),
     /// Print the tag for a machine, from the catalog of an image in a registry
     Pick(pick::Args),
-    /// Check a family of images that anything built: their GPUs, packages and UID
+    /// Check a family of images that anything built: their GPUs, packages and UID, and a command in each
     Verify(verify::Args),
     /// Write a first docker/images.yaml for this workspace
     Init,
@@ -195,7 +195,7 @@ fn dispatch(global: &Global, command: Command) -> Result<u8> {
             reporting(global, |project, report| lock::run(project, &args, report))
         }
         Command::Generate => reporting(global, |project, _| readme::write(project)),
-        Command::Simulate(args) => simulate::run(&global.project()?, &args),
+        Command::Simulate(args) => simulate::run(global, &args),
         Command::Bundle(args) => bundle::run(&global.project()?, &args, global.json).map(|()| 0),
         Command::Inspect(args) => inspect::run(&args, &global.workspace, global.json),
         Command::Verify(args) => {

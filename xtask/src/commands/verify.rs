@@ -16,8 +16,9 @@ use crate::report::verification::Verification;
 use crate::support::finding::{self, Finding};
 use crate::support::hint::hinted;
 use crate::support::{cache, progress};
+use crate::trial::Command;
 use crate::trial::SmokeOptions;
-use crate::trial::probe::Probe;
+use crate::trial::foreign::Trial;
 
 #[derive(clap::Args)]
 pub(super) struct Args {
@@ -47,10 +48,13 @@ pub(super) struct Args {
     platform: Option<System>,
 
     /// Launch no kernel, so that no engine is needed
-    #[arg(long, conflicts_with = "require_gpu")]
+    #[arg(long, conflicts_with_all = ["require_gpu", "arguments", "entrypoint"])]
     no_smoke: bool,
 
-    #[command(flatten)]
+    #[command(flatten, next_help_heading = "Running a command in each image")]
+    command: Command,
+
+    #[command(flatten, next_help_heading = "Containers")]
     smoke: SmokeOptions,
 
     #[command(flatten)]
@@ -65,20 +69,30 @@ pub(super) fn run(args: &Args, folder: &Path, report: &mut Report) -> Result<()>
     ensure_paired(&images, &previous)?;
     let platform = args.platform.unwrap_or(System::DEFAULT).into();
     let opener = Opener { folder, engine: &args.engine, platform };
-    let probe = Probe { engine: &args.engine, options: &args.smoke, is_off: args.no_smoke };
+    let Command { entrypoint, arguments, env, volumes, .. } = &args.command;
+    let command = (entrypoint.is_some() || !arguments.is_empty()).then_some(&args.command);
+    ensure!(
+        command.is_some() || env.is_empty() && volumes.is_empty(),
+        hinted(
+            "-e and -v are for a command, and none was given",
+            "write it after --, or name it with --entrypoint"
+        )
+    );
+    let trial =
+        Trial { engine: &args.engine, options: &args.smoke, is_off: args.no_smoke, command };
 
-    let (mut family, mut launches, mut findings) = (Vec::new(), Vec::new(), Vec::new());
+    let (mut family, mut trials, mut findings) = (Vec::new(), Vec::new(), Vec::new());
     let mut unmatched = Vec::from_iter(&args.waive);
     for named in &images {
-        with_image(&opener, args.platform, named, |Opened { image, contents, is_in_engine }| {
+        with_image(&opener, args.platform, named, |opened| {
+            let Opened { image, contents, .. } = &opened;
             unmatched.retain(|waiver| !contents.files().any(|(path, _)| waiver.covers(path)));
-            let mut audited = audit::image(named, &image, &contents, &args.waive);
-            let (launch, problem) =
-                probe.launch(&audited, &image, is_in_engine.then_some(&named.image));
+            let mut audited = audit::image(named, image, contents, &args.waive);
+            let mut tried = trial.run(&audited, &opened, &named.image);
             findings.append(&mut audited.findings);
-            findings.extend(problem.map(|it| it.in_variant(&audited.name)));
+            findings.extend(tried.findings.drain(..).map(|it| it.in_variant(&audited.name)));
             family.push(audited);
-            launches.push(launch);
+            trials.push(tried);
         })?;
     }
     for Waiver { file, .. } in unmatched {
@@ -96,7 +110,7 @@ pub(super) fn run(args: &Args, folder: &Path, report: &mut Report) -> Result<()>
         findings.extend(losses(&old, new, &family, args.allow_breaking));
     }
 
-    report.verification = Some(Verification::new(&family, &launches, packages));
+    report.verification = Some(Verification::new(&family, &trials, packages));
     report.warnings = finding::conclude("the verification", findings)?;
     Ok(())
 }

@@ -74,8 +74,10 @@ pub struct Variant {
     pub base: Option<Base>,
     pub image: ImageSettings,
     pub smoke: Vec<String>,
-    /// Whether `smoke` gets simulated GPUs where there is no real one, instead of the CPU.
-    pub smoke_simulated: bool,
+    /// Whether `smoke` must launch a kernel on simulated GPUs, or gets none. With `None` it is tried.
+    pub smoke_simulated: Option<bool>,
+    /// Whether `smoke` runs beside the image's own command.
+    pub smoke_server: bool,
     pub waivers: Vec<Waiver>,
     /// The lock files of other tools, which must agree with the other variants'.
     pub locks: Vec<OtherLock>,

@@ -39,6 +39,7 @@ macro_rules! with_shared_keys {
             pub image: Image,
             pub smoke: Option<Vec<Text>>,
             pub smoke_simulated: Option<bool>,
+            pub smoke_server: Option<bool>,
             #[serde(default)]
             pub waivers: Vec<Waiver>,
             #[serde(default)]

@@ -6,7 +6,7 @@ use std::sync::mpsc::{self, Receiver};
 use std::thread;
 use std::time::Duration;
 
-use anyhow::{Result, anyhow, bail};
+use anyhow::{Context, Result, anyhow};
 use archfit::cli::batch::Output;
 use wait_timeout::ChildExt;
 
@@ -31,13 +31,23 @@ pub(super) fn start(mut command: Command, stdin: Stdio) -> Result<Running> {
 }
 
 impl Running {
-    pub fn finish(mut self, timeout: Duration) -> Result<Output> {
+    pub fn finish(self, timeout: Duration) -> Result<Output> {
+        let output = self.finish_within(timeout)?;
+        output.with_context(|| format!("it had not finished after {timeout:?}, and was stopped"))
+    }
+
+    /// `None` if it had to be stopped.
+    pub fn finish_within(mut self, timeout: Duration) -> Result<Option<Output>> {
         let Some(status) = self.child.wait_timeout(timeout)? else {
             self.child.kill()?;
             self.child.wait()?;
-            bail!("it had not finished after {timeout:?}, and was stopped");
+            return Ok(None);
         };
-        Ok(Output { code: status.code(), stdout: text(&self.stdout), stderr: text(&self.stderr) })
+        Ok(Some(Output {
+            code: status.code(),
+            stdout: text(&self.stdout),
+            stderr: text(&self.stderr),
+        }))
     }
 }
 

@@ -14,13 +14,13 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail, ensure};
 use xshell::Shell;
 
-use crate::oci::spec::Platform;
+use crate::oci::spec::{Platform, RunConfig};
 use crate::oci::{Image, Layout, archive};
 use crate::support::hint::hinted;
 
 pub use archfit::cli::batch::Output;
 pub use build::Dockerfile;
-pub use container::Container;
+pub use container::{Container, ContainerConfig};
 
 /// For commands that only ask or name something.
 const QUICK: Duration = Duration::from_secs(60);
@@ -94,11 +94,26 @@ impl Engine {
         name: &str,
         read: impl FnOnce(&mut dyn Read) -> Result<T>,
     ) -> Result<T> {
-        let mut save = self.command(&["save", "--", name])?.stdout(Stdio::piped()).spawn()?;
-        let mut stdout = save.stdout.take().context("no stdout")?;
+        self.with_output(&["save", "--", name], read)
+    }
+
+    /// The platform and the settings of one of the engine's images, without reading its layers.
+    pub fn describe(&self, name: &str) -> Result<(Platform, RunConfig)> {
+        let format =
+            r#"--format=[{"os":"{{.Os}}","architecture":"{{.Architecture}}"},{{json .Config}}]"#;
+        Ok(serde_json::from_str(&self.ask(&["image", "inspect", format, "--", name])?)?)
+    }
+
+    fn with_output<T>(
+        &self,
+        arguments: &[&str],
+        read: impl FnOnce(&mut dyn Read) -> Result<T>,
+    ) -> Result<T> {
+        let mut client = self.command(arguments)?.stdout(Stdio::piped()).spawn()?;
+        let mut stdout = client.stdout.take().context("no stdout")?;
         let result = read(&mut stdout);
         std::io::copy(&mut stdout, &mut std::io::sink())?;
-        ensure!(save.wait()?.success(), "{} could not save {name}", self.program);
+        ensure!(client.wait()?.success(), "`{} {}` failed", self.program, arguments.join(" "));
         result
     }
 

@@ -13,6 +13,7 @@ pub mod platforms;
 pub mod program;
 pub mod record;
 pub mod script;
+pub mod start;
 
 pub use inspection::inspection;
 pub use open::{Opened, Opener};

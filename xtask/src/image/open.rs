@@ -129,7 +129,7 @@ impl Opener<'_> {
     }
 
     /// The engine, if it has an image of that name and no file or registry comes first.
-    fn engine_with(&self, name: &str) -> Option<&Engine> {
+    pub fn engine_with(&self, name: &str) -> Option<&Engine> {
         let path = self.folder.join(name);
         if name.starts_with("docker://") || path.is_file() || path.join("index.json").exists() {
             return None;

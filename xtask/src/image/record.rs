@@ -9,7 +9,7 @@ use archfit::cpu::Platform;
 use serde::{Deserialize, Serialize};
 
 use super::platforms;
-use super::program::Program;
+use super::program::{Program, Run};
 use crate::config::{self, Role, Variant};
 use crate::locks::Lock;
 use crate::oci::{Digest, Image, Layout};
@@ -33,6 +33,9 @@ pub struct Record {
     /// Each is present only if that check passed.
     pub audit: Option<Pass>,
     pub smoke: Option<Pass>,
+    /// What came of the `smoke` command, whether or not it passed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub run: Option<Run>,
 }
 
 /// What the image was built from.
@@ -174,7 +177,7 @@ impl Pass {
 
 impl Record {
     pub fn new(digest: Digest, source: Source) -> Self {
-        Self { schema: SCHEMA, digest, platform: None, source, audit: None, smoke: None }
+        Self { schema: SCHEMA, digest, platform: None, source, audit: None, smoke: None, run: None }
     }
 
     pub fn on(self, target: System) -> Self {

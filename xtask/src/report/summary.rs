@@ -8,7 +8,7 @@ use archfit::cpu::Platform;
 use serde::Serialize;
 
 use crate::config::Variant;
-use crate::image::program::{Program, Reach};
+use crate::image::program::{Program, Reach, Run};
 use crate::image::record::{Built, Proof};
 use crate::image::{conventions, platforms};
 use crate::oci::Digest;
@@ -38,6 +38,7 @@ struct ImageSummary {
     evidence: Option<Proof>,
     #[serde(flatten)]
     program: Option<Program>,
+    run: Option<Run>,
     #[serde(skip)]
     is_for_gpu: bool,
     layout: PathBuf,
@@ -63,6 +64,7 @@ impl Summary {
                 size: built.image.compressed_size(),
                 evidence: built.record.proof(),
                 program: built.record.program().cloned(),
+                run: built.record.run.clone(),
                 is_for_gpu: variant.gpu.is_some(),
                 layout: built.image.layout.folder.clone(),
                 pack: project.paths.pack(variant),
@@ -85,8 +87,13 @@ impl Summary {
                 image.digest,
                 ByteSize(image.size),
             );
-            if let Some(program) = image.program.as_ref().filter(|_| image.is_for_gpu) {
+            if let Some(program) = &image.program
+                && image.is_for_gpu
+            {
                 text += &format!("  program   {program}\n");
+            }
+            for (index, row) in image.run.iter().flat_map(|run| &run.gpus).enumerate() {
+                text += &format!("  {:10}{row}\n", if index == 0 { "run" } else { "" });
             }
             text += "\n";
         }

@@ -10,11 +10,11 @@ use archfit::text::printable;
 use serde::Serialize;
 
 use crate::audit::{Audited, Claim, Comparison};
-use crate::image::program::Reach;
+use crate::image::program::{Program, Run};
 use crate::image::record::Evidence;
 use crate::oci::Digest;
 use crate::report::gpu_table;
-use crate::trial::probe::Launch;
+use crate::trial::foreign::{Launch, Tried};
 
 /// More names than this are left to the JSON.
 const MOST_NAMES: usize = 40;
@@ -44,7 +44,9 @@ struct ImageReport {
     #[serde(flatten)]
     evidence: Evidence,
     launch: LaunchReport,
-    program: Reach,
+    #[serde(flatten)]
+    program: Program,
+    run: Option<Run>,
     generations: Vec<Generation>,
     skipped: Vec<Skipped>,
 }
@@ -64,7 +66,7 @@ struct Generation {
 }
 
 impl Verification {
-    pub fn new(family: &[Audited], launches: &[Launch], packages: Comparison) -> Self {
+    pub fn new(family: &[Audited], trials: &[Tried], packages: Comparison) -> Self {
         // The table takes only names and kinds from this. Its drivers are each GPU's own.
         let any = GpuSupport::new(CudaVersion { major: 0, minor: 0 }, ArchList::default());
         let variant = |image: &Audited| {
@@ -89,7 +91,7 @@ impl Verification {
         });
         let unserved = coverage.iter().filter(|row| row.min_driver.values().all(Option::is_none));
         Self {
-            images: family.iter().zip(launches).map(ImageReport::new).collect(),
+            images: family.iter().zip(trials).map(ImageReport::new).collect(),
             packages,
             unserved: unserved.filter_map(|row| row.capability).collect(),
             table,
@@ -141,7 +143,7 @@ impl Verification {
 }
 
 impl ImageReport {
-    fn new((image, launch): (&Audited, &Launch)) -> Self {
+    fn new((image, tried): (&Audited, &Tried)) -> Self {
         let (report, archs) = (&image.coverage.report, &image.coverage.archs);
         let is_whole = !report.skipped.iter().any(|skipped| skipped.may_hide_code);
         let covers = match image.coverage.has_code() {
@@ -149,7 +151,7 @@ impl ImageReport {
             false => Some(Claim::Cpu),
             true => (*archs != ArchList::default()).then(|| Claim::Gpus(archs.clone())),
         };
-        let (evidence, result, reason) = match launch {
+        let (evidence, result, reason) = match &tried.launch {
             Launch::Passed(evidence) => (evidence.clone(), "passed", None),
             Launch::Skipped(why) => (Evidence::Inspected, "skipped", Some(why.clone())),
             Launch::Failed => (Evidence::Inspected, "failed", None),
@@ -172,7 +174,8 @@ impl ImageReport {
             uid: image.user.uid,
             evidence,
             launch: LaunchReport { result, reason },
-            program: if image.coverage.has_code() { Reach::Inspected } else { Reach::None },
+            program: tried.program.clone(),
+            run: tried.run.clone(),
             generations: generations.collect(),
             skipped: report.skipped.clone(),
         }
@@ -215,5 +218,13 @@ impl ImageReport {
             self.image,
             printable(&self.platform)
         );
+        if let Some(run) = &self.run {
+            if run.gpus.iter().any(|row| row.capability.is_some()) {
+                let _ = writeln!(text, "  - program: {}", self.program);
+            }
+            for row in &run.gpus {
+                let _ = writeln!(text, "  - run {}", printable(&row.to_string()));
+            }
+        }
     }
 }

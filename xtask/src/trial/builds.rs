@@ -24,17 +24,12 @@ pub(super) fn is_part_of(file: &OwnFile, build: Option<Target>) -> bool {
 }
 
 /// By the gate's log lines. The last one counts, since a script can start the program.
-pub(super) fn check_started(
-    build: Option<Target>,
-    output: &Output,
-    title: &str,
-) -> Option<Finding> {
+pub(super) fn check_started(build: Target, output: &Output, title: &str) -> Option<Finding> {
     let lines = output.stderr.lines().filter(|line| line.starts_with("archfit: "));
     let mut named =
         lines.flat_map(|line| line.split(';')).filter_map(|part| part.strip_prefix(" build sm_"));
     match named.next_back() {
-        _ if build.is_none() => None,
-        Some(started) if started.parse().ok() == build => None,
+        Some(started) if started.parse().ok() == Some(build) => None,
         Some(started) => Some(Finding::error(
             format!("{title}: the gate started the build sm_{started}"),
             format!("leave {VARIABLE} out of `image.env`, and of any script"),

@@ -37,6 +37,14 @@ pub(super) fn get() -> Result<Kit> {
     })
 }
 
+/// The simulator alone, for any machine with glibc.
+pub fn simulator() -> Result<std::path::PathBuf> {
+    match Kit::embedded(Kit::TARGET)? {
+        Some(kit) => Ok(kit.folder.join(Kit::SIMULATOR)),
+        None => with_toolchain(|_, plan| simulator::build(&plan.toolchain.shared)),
+    }
+}
+
 /// Writes the kit that a release embeds, as `folder` and as `archive`. Returns the gate for GPUs,
 /// and the environment that links a program as portably as the kit is.
 pub fn write_release(folder: &Path, archive: &Path) -> Result<(std::path::PathBuf, Environment)> {

@@ -1,22 +1,27 @@
 //! Runs an image in real containers: on simulated GPUs, and on a real one if it fits.
 
+pub mod attempt;
 mod builds;
 mod command;
 mod emulator;
+pub mod foreign;
+mod gate;
 pub mod kit;
 mod launcher;
 mod modules;
-pub mod probe;
+mod runs;
 mod scenarios;
+mod server;
 pub mod simulator;
 mod smoke;
 
 use std::path::Path;
+use std::time::Duration;
 
 use crate::image::record::Evidence;
 use crate::support::finding::Finding;
 
-pub use launcher::{Launcher, Machine, Rig, Unattended};
+pub use launcher::{Command, Launcher, Machine, Rig};
 pub use smoke::{Outcome, smoke};
 
 #[derive(Clone, Debug, clap::Args)]
@@ -25,12 +30,16 @@ pub struct SmokeOptions {
     #[arg(long)]
     pub require_gpu: bool,
 
-    /// Stop a container that has not finished after this long
+    /// Stop a command that has not finished after this long
     #[arg(long, env = "ARCHFIT_SMOKE_TIMEOUT", value_name = "SECONDS", default_value_t = 120)]
     pub smoke_timeout: u64,
 }
 
 impl SmokeOptions {
+    pub fn timeout(&self) -> Duration {
+        Duration::from_secs(self.smoke_timeout)
+    }
+
     pub fn tries_gpu(&self) -> bool {
         self.require_gpu
             || ["/dev/nvidiactl", "/dev/dxg"].iter().any(|node| Path::new(node).exists())

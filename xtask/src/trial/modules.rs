@@ -17,7 +17,7 @@ use crate::oci::Image;
 use crate::support::finding::Finding;
 
 /// The part of `archfit smoke --json` that is about modules.
-#[derive(Deserialize)]
+#[derive(Default, Deserialize)]
 pub(super) struct Loads {
     #[serde(default)]
     loads: Vec<Load>,
@@ -56,6 +56,10 @@ pub(super) fn arguments(subject: &Subject) -> Vec<String> {
 impl Loads {
     pub fn parse(json: &str) -> Result<Self> {
         serde_json::from_str(json).context("the gate's list of loaded modules cannot be read")
+    }
+
+    pub fn add(&mut self, more: Self) {
+        self.loads.extend(more.loads);
     }
 
     pub fn has_refusal(&self) -> bool {

@@ -1,9 +1,11 @@
 //! The hosts to run an image on, and what it must do there. All follow from the catalog.
 
+use std::collections::BTreeMap;
+
 use archfit::State;
 use archfit::catalog::{Catalog, GpuSupport, Variant};
 use archfit::cpu::Platform;
-use archfit::gpu::{Branch, Capability, Fit, Generation, claims_on};
+use archfit::gpu::{Branch, Capability, Claim, Fit, Generation, Target, claims_on};
 
 use super::Machine;
 use super::simulator::Host;
@@ -42,7 +44,8 @@ pub(super) fn for_variant(catalog: &Catalog, own: &Variant, on: Platform) -> Vec
         return scenarios;
     };
 
-    let mut scenarios = vec![no_driver("doctor", State::NoGpu), launch(support, on)];
+    let mut scenarios = vec![no_driver("doctor", State::NoGpu)];
+    scenarios.extend(launches(support, on));
     let lacks = |gpu: Capability| support.archs.fit(gpu) == Fit::No;
     let mut refused = served_elsewhere(catalog, on, lacks);
     // Two are enough, and keep the time linear in the number of variants.
@@ -60,14 +63,20 @@ pub(super) fn for_variant(catalog: &Catalog, own: &Variant, on: Platform) -> Vec
                 .iter()
                 .find(|variant| variant.gpu.is_none())
                 .and_then(|cpu| advised(catalog, cpu)),
-            ..refusal(catalog, gpu, Branch::last_for(gpu).unwrap_or(support.min_driver))
+            ..refusal(
+                catalog,
+                gpu,
+                Branch::last_for(gpu)
+                    .unwrap_or(Host::with_oldest_driver(gpu, support.min_driver).driver),
+            )
         }
     }));
 
     // The previous major's driver, which this toolkit's code cannot run on.
     let previous =
         archfit::gpu::CudaVersion { major: support.toolkit.major - 1, minor: 9 }.branch();
-    if let Some(target) = support.archs.sass.first() {
+    let is_known_to_it = |target: &&Target| Branch::first_for(target.capability) <= Some(previous);
+    if let Some(target) = support.archs.sass.iter().find(is_known_to_it) {
         scenarios.push(Scenario {
             state: State::DriverTooOld,
             ..refusal(catalog, target.capability, previous)
@@ -76,24 +85,22 @@ pub(super) fn for_variant(catalog: &Catalog, own: &Variant, on: Platform) -> Vec
     scenarios
 }
 
-/// One machine with a GPU of each declared arch, on the oldest driver that the image claims.
-fn fitting_host(support: &GpuSupport, on: Platform) -> Host {
-    let gpus: Vec<Capability> =
-        claims_on(&support.archs, on).iter().map(|claim| claim.gpu).collect();
-    let driver = gpus.iter().map(|&gpu| support.floor(gpu)).max().unwrap_or(support.min_driver);
-    Host::with(driver, gpus)
-}
-
-fn launch(support: &GpuSupport, on: Platform) -> Scenario {
-    let title = "a kernel on each declared arch".to_owned();
-    Scenario {
-        title,
-        machine: Machine::Simulated(fitting_host(support, on)),
+/// A GPU of each claimed kind, on the oldest driver that the image claims for it.
+fn launches(support: &GpuSupport, on: Platform) -> Vec<Scenario> {
+    let mut by_driver: BTreeMap<Branch, Vec<Capability>> = BTreeMap::new();
+    for Claim { gpu, .. } in claims_on(&support.archs, on) {
+        let driver = Host::with_oldest_driver(gpu, support.floor(gpu)).driver;
+        by_driver.entry(driver).or_default().push(gpu);
+    }
+    let launch = |(driver, gpus)| Scenario {
+        title: format!("a kernel on each declared arch with driver {driver}"),
+        machine: Machine::Simulated(Host::with(driver, gpus)),
         command: "smoke",
         state: State::Ready,
         exit_code: 0,
         switch_to: None,
-    }
+    };
+    by_driver.into_iter().map(launch).collect()
 }
 
 /// For each variant, a GPU that `wanted` accepts and a driver on which it is the first choice.

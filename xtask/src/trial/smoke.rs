@@ -5,22 +5,26 @@ use archfit::State;
 use archfit::catalog::{Catalog, GpuSupport};
 use archfit::gpu::Fit;
 
-use super::launcher::{Answer, GATE_SETTINGS, Machine, Question, Unattended};
+use super::attempt::{Attempt, last_words};
+use super::gate::{self, Answer};
+use super::launcher::{Launcher, Machine, Step};
 use super::modules::{self, Loads};
 use super::scenarios::{self, Scenario};
+use super::simulator::Host;
 use super::{SmokeOptions, builds, command};
 use crate::config::Variant;
 use crate::image::contents::Contents;
-use crate::image::conventions;
 use crate::image::own_code::OwnFile;
-use crate::image::program::Program;
+use crate::image::program::{Program, Run};
 use crate::image::record::Evidence;
+use crate::image::{conventions, start};
+use crate::oci::Image;
 use crate::support::finding::Finding;
 use crate::support::{hint, progress, tool};
 
 /// One image under test.
 pub(super) struct Subject<'a> {
-    pub containers: &'a Unattended<'a>,
+    pub launcher: &'a Launcher<'a>,
     pub variant: &'a Variant,
     pub contents: &'a Contents,
     pub catalog: &'a Catalog,
@@ -34,21 +38,22 @@ pub(super) struct Subject<'a> {
 pub struct Outcome {
     pub evidence: Evidence,
     pub program: Program,
+    pub run: Option<Run>,
     pub findings: Vec<Finding>,
 }
 
 pub fn smoke(
-    containers: &Unattended,
+    launcher: &Launcher,
     variant: &Variant,
+    image: &Image,
     contents: &Contents,
     options: &SmokeOptions,
 ) -> Result<Outcome> {
-    let (image, rig) = (containers.launcher.image, containers.launcher.rig);
     let catalog = conventions::catalog_on_its_platform(image)?;
     let own = catalog.current().context("the catalog names no variant")?;
     let own_files = modules::own_files(image, contents);
     let subject = Subject {
-        containers,
+        launcher,
         variant,
         contents,
         catalog: &catalog,
@@ -62,18 +67,27 @@ pub fn smoke(
     let mut outcome = Outcome {
         evidence: if own.gpu.is_some() { Evidence::Simulated } else { Evidence::Host },
         program: Program::inspect(contents),
+        run: None,
         findings: Vec::new(),
     };
-    subject.play(&scenarios, &mut outcome);
+    let has_command = variant.smoke_server || !variant.smoke.is_empty();
+    let machines = if has_command { command::machines(&subject) } else { Vec::new() };
+    let others = match (variant.smoke_server, has_command) {
+        (true, _) => Vec::new(),
+        (false, true) => machines.iter().map(|machine| command::step(&subject, machine)).collect(),
+        (false, false) => Vec::from_iter(subject.loading_of_own_command()),
+    };
+    let others = subject.play(&scenarios, others, &mut outcome);
     if let Some(support) = subject.support
-        && options.tries_gpu_if(rig.emulator.is_some())
+        && options.tries_gpu_if(launcher.rig.emulator.is_some())
     {
         subject.try_real_gpu(support, options, &mut outcome);
     }
-    if variant.smoke.is_empty() {
-        outcome.findings.extend(builds::not_run(&subject));
+    if has_command {
+        command::run(&subject, &machines, others, &mut outcome);
     } else {
-        command::run(&subject, &mut outcome);
+        outcome.findings.extend(others.first().and_then(cannot_load));
+        outcome.findings.extend(builds::not_run(&subject));
     }
     outcome.findings = outcome.findings.into_iter().map(|it| variant.mark(it)).collect();
     Ok(outcome)
@@ -87,38 +101,66 @@ impl Subject<'_> {
         Finding { message: format!("{title}: {}", finding.message), ..finding }
     }
 
-    fn play(&self, scenarios: &[Scenario], outcome: &mut Outcome) {
-        let mut questions = Vec::new();
+    /// Plays the scenarios and then `others`, all in one container. Returns the runs of `others`.
+    fn play(
+        &self,
+        scenarios: &[Scenario],
+        others: Vec<Step>,
+        outcome: &mut Outcome,
+    ) -> Vec<Attempt> {
+        let launcher = self.launcher;
+        let mut steps = Vec::new();
         for Scenario { machine, command, state, .. } in scenarios {
             let arguments =
                 if *state == State::Ready { modules::arguments(self) } else { Vec::new() };
-            questions.push(Question { machine, command, arguments, is_as_shipped: false });
+            steps.push(launcher.question(machine, command, &arguments));
         }
         // The scenarios undo some settings of the gate, so an image that has any is also started with them.
-        let variables = self.containers.launcher.image.config.config.variables();
-        if GATE_SETTINGS.iter().any(|name| variables.contains_key(name)) {
-            let machine = &Machine::NoDriver;
-            questions.push(Question {
-                machine,
-                command: "doctor",
-                arguments: Vec::new(),
-                is_as_shipped: true,
+        let has_settings =
+            gate::SETTINGS.iter().any(|name| launcher.run.variables().contains_key(name));
+        if has_settings {
+            steps.push(Step {
+                env: Vec::new(),
+                ..launcher.question(&Machine::NoDriver, "doctor", &[])
             });
         }
-        let mut answers = match self.containers.ask(&questions) {
-            Ok(answers) => answers.into_iter(),
-            Err(error) => return outcome.findings.push(self.failure("starting the gate", &error)),
+        steps.extend(others);
+        let mut attempts = match launcher.attempt_all(&steps) {
+            Ok(attempts) => attempts.into_iter(),
+            Err(error) => {
+                outcome.findings.push(self.failure("starting the gate", &error));
+                return Vec::new();
+            }
         };
-        for (scenario, answer) in scenarios.iter().zip(&mut answers) {
-            match answer.and_then(|answer| check(scenario, &answer)) {
-                Ok(loads) if scenario.state == State::Ready => loads.conclude(self, outcome),
-                Ok(_) => {}
+
+        let mut loads = Loads::default();
+        for (scenario, attempt) in scenarios.iter().zip(&mut attempts) {
+            match Answer::of(attempt).and_then(|answer| check(scenario, &answer)) {
+                Ok(more) => loads.add(more),
                 Err(error) => outcome.findings.push(self.failure(&scenario.title, &error)),
             }
         }
-        if let Some(Err(error)) = answers.next().map(|answer| self.check_as_shipped(&answer?)) {
+        loads.conclude(self, outcome);
+        if has_settings
+            && let Some(Err(error)) =
+                attempts.next().map(|it| self.check_as_shipped(&Answer::of(it)?))
+        {
             outcome.findings.push(self.failure("with the image's own environment", &error));
         }
+        attempts.collect()
+    }
+
+    /// Has the image's own loader find the libraries of its command, and run nothing of it.
+    fn loading_of_own_command(&self) -> Option<Step> {
+        let settings = &self.variant.image;
+        let name = settings.entrypoint.first().or(settings.command.first())?;
+        let path = start::binary_behind(self.contents, self.launcher.run, name)?;
+        let loader = self.contents.file(&path)?.linked_elf()?.interpreter.clone()?;
+        let machine = match self.support {
+            Some(support) => Machine::Simulated(Host::with(support.min_driver, [])),
+            None => Machine::NoDriver,
+        };
+        Some(Step { machine, words: vec![loader, "--list".to_owned(), path], env: Vec::new() })
     }
 
     /// A GPU image may insist on the GPU that this container lacks.
@@ -129,11 +171,11 @@ impl Subject<'_> {
     }
 
     fn try_real_gpu(&self, support: &GpuSupport, options: &SmokeOptions, outcome: &mut Outcome) {
-        if self.containers.launcher.rig.emulator.is_some() {
+        if self.launcher.rig.emulator.is_some() {
             let why = format!("only a {} machine can give it one", self.variant.target);
             return outcome.findings.push(options.only_simulated(&why));
         }
-        let answer = self.containers.launch(&Machine::Real, modules::arguments(self));
+        let answer = self.launcher.launch_probe(&Machine::Real, &modules::arguments(self));
         let (loads, answer) = match answer.and_then(|it| Ok((Loads::parse(&it.output.stdout)?, it)))
         {
             Ok(both) => both,
@@ -177,4 +219,16 @@ fn check(scenario: &Scenario, answer: &Answer) -> Result<Loads> {
         answer.ensure_every_gpu_ran()?;
     }
     Ok(loads)
+}
+
+fn cannot_load(attempt: &Attempt) -> Option<Finding> {
+    let said = match &attempt.output {
+        Some(output) if output.code == Some(0) => return None,
+        Some(output) => last_words(output),
+        None => "it hangs".to_owned(),
+    };
+    Some(Finding::error(
+        format!("its own command cannot be loaded ({said})"),
+        "add the library that it lacks to the image or its base",
+    ))
 }

@@ -205,3 +205,19 @@ fn bases_that_install_different_versions_fail() {
     workspace.edit("docker/images.yaml", "may-differ: [", "may-differ: [numpy, ");
     assert!(!images().succeeds().stderr.contains("numpy"));
 }
+
+#[test]
+#[ignore = "needs the toolchain and Docker: run `cargo xtask ci`"]
+fn without_a_smoke_command_the_images_own_must_load() {
+    let workspace =
+        Workspace::gate_only("base: { dockerfile: Dockerfile }\nimage: { command: [/usr/bin/ls] }");
+    workspace.write(".dockerignore", "target");
+    write_distribution(&workspace, "");
+    fs::copy("/bin/ls", workspace.path("rootfs/usr/bin/ls")).unwrap();
+    workspace.run(&["images", "cpu"]).fails_with(&[
+        "its own command cannot be loaded",
+        "error while loading shared libraries: lib",
+    ]);
+    workspace.edit("docker/images.yaml", "/usr/bin/ls", "/bin/sh");
+    workspace.run(&["images", "cpu"]).succeeds();
+}

@@ -59,12 +59,14 @@ fn a_hanging_container_is_stopped_and_a_dead_engine_is_no_pass() {
     let wrap = |rule: &str| {
         workspace.write(
             "engine",
-            format!("#!/bin/sh\nif [ \"$1\" = run ]; then shift; {rule}; fi\nexec docker \"$@\"\n"),
+            format!(
+                "#!/bin/sh\nif [ \"$1\" = create ]; then shift; {rule}; fi\nexec docker \"$@\"\n"
+            ),
         );
         fs::set_permissions(workspace.path("engine"), fs::Permissions::from_mode(0o755)).unwrap();
         workspace.run(&["smoke", "cuda", "--engine=./engine", "--smoke-timeout=8"])
     };
-    wrap("exec docker run -eARCHFIT_SIM_FAULTS=init=hang -eARCHFIT_TIMEOUT=600 \"$@\"")
+    wrap("exec docker create -eARCHFIT_SIM_FAULTS=init=hang -eARCHFIT_TIMEOUT=600 \"$@\"")
         .fails_with(&["had not finished after 8s"]);
     assert_eq!(
         docker(&["ps", "-aq", &format!("--filter=ancestor={}:latest-cuda", workspace.repository)])

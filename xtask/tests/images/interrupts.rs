@@ -50,7 +50,7 @@ fn ctrl_c_removes_a_container_that_ignores_it() {
     };
     for arguments in [&["images", "cpu"][..], &["simulate", "cpu", "--", "exec", "app", "wait"]] {
         let child = start(workspace.tool().args(arguments));
-        wait_until(|| containers("--all=false").contains("app wait"));
+        wait_until(|| containers("--all=false").contains("wait"));
         stop(child, Signal::INT);
         assert_eq!(containers("--all"), "");
     }

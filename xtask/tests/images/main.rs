@@ -11,6 +11,7 @@ mod files;
 mod interrupts;
 mod own_code;
 mod per_arch;
+mod server;
 mod shipped;
 mod smoke;
 #[path = "../support/mod.rs"]

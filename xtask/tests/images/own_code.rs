@@ -43,7 +43,7 @@ fn main() {
 const FILL: &str = "extern \"C\" __global__ void fill(int *out) { out[threadIdx.x] = 1; }";
 
 /// Only its variant `cuda-legacy` is built, for 6.0 and 8.6.
-fn app(settings: &str, main: &str) -> Workspace {
+pub fn app(settings: &str, main: &str) -> Workspace {
     let workspace = Workspace::gate_only(&format!("cargo: {{ package: app }}\n{settings}"));
     workspace.write("Cargo.toml", "[package]\nname = 'app'\nversion = '1.0.0'\nedition = '2024'\n");
     workspace.write("src/main.rs", main);
@@ -52,7 +52,7 @@ fn app(settings: &str, main: &str) -> Workspace {
     workspace
 }
 
-fn images(workspace: &Workspace) -> Run {
+pub fn images(workspace: &Workspace) -> Run {
     workspace.run(&["images", "cuda-legacy", "--json"])
 }
 
@@ -63,8 +63,10 @@ fn fields<const N: usize>(run: &Run, names: [&str; N]) -> Value {
 #[test]
 #[ignore = "needs the toolchain and Docker: run `cargo xtask ci`"]
 fn a_packs_kernel_is_loaded_then_executed_and_its_fault_is_not_missed() {
-    let workspace =
-        app("kernels: [fill.cu]\nsmoke: [app, /usr/share/archfit/fill.fatbin]", LAUNCHER);
+    let workspace = app(
+        "kernels: [fill.cu]\nsmoke: [app, /usr/share/archfit/fill.fatbin]\nsmoke-simulated: false",
+        LAUNCHER,
+    );
     images(&workspace).fails_with(&["add cuda-driver-dev to the variant's `packages`"]);
     workspace.edit("docker/images.yaml", "[60, 86]", "[60, 86]\n    packages: [cuda-driver-dev]");
     workspace.run(&["lock"]).succeeds();
@@ -81,7 +83,7 @@ fn a_packs_kernel_is_loaded_then_executed_and_its_fault_is_not_missed() {
         workspace.run(&[&["simulate", "cuda-legacy", "--gpu=8.6", "--"], &start[..]].concat());
     assert_eq!(with_driver.succeeds().stdout, "cuInit gave 0\n");
 
-    workspace.edit("docker/images.yaml", "variants:", "smoke-simulated: true\nvariants:");
+    workspace.edit("docker/images.yaml", "smoke-simulated: false", "");
     assert_eq!(
         fields(&images(&workspace).succeeds(), counts),
         json!(["executed", 1, 1, ["6.0", "8.6"]])
@@ -89,7 +91,7 @@ fn a_packs_kernel_is_loaded_then_executed_and_its_fault_is_not_missed() {
     let faulty = "out[threadIdx.x + (__CUDA_ARCH__ == 860)]";
     workspace.edit("fill.cu", "out[threadIdx.x]", faulty);
     images(&workspace).fails_with(&[
-        "on a simulated 8.6 exited 0, but its kernel fill failed with error 700",
+        "on a simulated 8.6: its kernel fill failed with error 700",
         "out of bounds",
     ]);
 }
@@ -110,9 +112,8 @@ fn one_module_with_a_gap_fails_both_checks_unless_it_is_waived() {
         // The extra byte keeps the compiler from merging the two.
         std::fs::write("copy.fatbin", [std::fs::read("gap.fatbin").unwrap(), vec![0]].concat()).unwrap();
     }"#);
-    images(&workspace).fails_with(&[
-        "compiled into /usr/local/bin/app have no code for 6.0 (1 of 2), 6.1 (1 of 2)",
-    ]);
+    images(&workspace)
+        .fails_with(&["/usr/local/bin/app has no code for 6.0 in 1 of the program's 2 modules"]);
     workspace
         .run(&["smoke", "cuda-legacy"])
         .fails_with(&["refuses modules of /usr/local/bin/app on Simulated sm_60 (1 of 2)"]);
@@ -132,9 +133,12 @@ fn one_module_with_a_gap_fails_both_checks_unless_it_is_waived() {
 #[ignore = "needs the toolchain and Docker: run `cargo xtask ci`"]
 fn a_program_without_gpu_code_is_not_passed_off_as_a_gpu_program() {
     let workspace = app("smoke: [app]\nsmoke-simulated: true", "fn main() {}");
-    let run = images(&workspace)
-        .succeeds()
-        .logs(&["nothing in this image can use a GPU", "ran no kernel"]);
+    let idle = "(also on a simulated 8.6): it exited 0 without launching a kernel";
+    let failed = images(&workspace).fails_with(&["nothing in this image can use a GPU", idle]);
+    assert_eq!(failed.json()["images"][0]["run"]["result"], "failed");
+
+    workspace.edit("docker/images.yaml", "smoke-simulated: true", "");
+    let run = images(&workspace).succeeds().logs(&["so it ran on the CPU instead"]);
     assert_eq!(fields(&run, ["program", "evidence"]), json!(["none", "simulated"]));
     let text = workspace.run(&["images", "cuda-legacy"]).succeeds().stdout;
     assert!(text.contains("the table shows only where archfit's own probe runs"), "{text}");

@@ -5,11 +5,10 @@ use indexmap::IndexSet;
 use super::{Recipe, Subject, rebuild};
 use crate::image::conventions::GATE;
 use crate::image::script::Script;
+use crate::image::start::{self, MOST_INTERPRETERS};
 use crate::oci::file_name;
 use crate::support::finding::{Finding, Severity};
 
-/// Linux follows no more interpreters than this.
-const MOST_INTERPRETERS: usize = 4;
 const ADD_IT: &str =
     "add it with `cargo.bins` or `image.files`; without a `base` there is no shell";
 
@@ -54,22 +53,8 @@ pub(super) fn check(subject: &Subject, recipe: &Recipe) -> Vec<Finding> {
     findings
 }
 
-/// The real path of the file that the engine would start.
 fn find(subject: &Subject, program: &str) -> Option<String> {
-    if program.contains('/') {
-        return open(subject, program);
-    }
-    let variables = subject.image.config.config.variables();
-    let mut folders = variables.get("PATH")?.split(':');
-    folders.find_map(|folder| open(subject, &format!("{folder}/{program}")))
-}
-
-fn open(subject: &Subject, path: &str) -> Option<String> {
-    let workdir = subject.image.config.config.working_dir.as_deref().unwrap_or_default();
-    let path = if path.starts_with('/') { path.to_owned() } else { format!("{workdir}/{path}") };
-    let entry = subject.contents.open(&path)?;
-    (entry.file().is_some() && entry.mode & 0o111 != 0)
-        .then(|| subject.contents.real_path(&path))?
+    start::find(subject.contents, &subject.image.config.config, program)
 }
 
 /// Why the file at `path` would not start.
@@ -88,7 +73,7 @@ fn obstacle(subject: &Subject, path: &str, interpreters_left: usize) -> Option<F
             return error("has a byte order mark before its `#!`", "save it as UTF-8 without one");
         }
         // The C library hands any other file to the shell.
-        None if file.findings.binary().is_none() && open(subject, "/bin/sh").is_none() => {
+        None if file.findings.binary().is_none() && find(subject, "/bin/sh").is_none() => {
             let hint =
                 "start a script with `#!` and its interpreter; without a `base` there is no shell";
             return error("is neither a program nor a script with a `#!` line", hint);
@@ -104,7 +89,9 @@ fn obstacle(subject: &Subject, path: &str, interpreters_left: usize) -> Option<F
     let Some(left) = interpreters_left.checked_sub(1) else {
         return error("is a script whose interpreters are scripts without end", "name a program");
     };
-    for (interpreter, found) in interpreters(subject, line) {
+    for (interpreter, found) in
+        start::interpreters(subject.contents, &subject.image.config.config, line)
+    {
         let Some(found) = found else {
             let hint = "use a `base` that has it; without one there is no shell and no Python";
             return error(
@@ -117,21 +104,4 @@ fn obstacle(subject: &Subject, path: &str, interpreters_left: usize) -> Option<F
         }
     }
     None
-}
-
-/// What a `#!` line names, and for `env` the program that it starts, each with its real path.
-fn interpreters<'a>(subject: &Subject, line: &'a str) -> Vec<(&'a str, Option<String>)> {
-    let line = line.trim();
-    let (first, argument) = line.split_once([' ', '\t']).unwrap_or((line, ""));
-    let mut named = vec![(first, open(subject, first))];
-    if file_name(first) == "env" {
-        // The kernel passes the rest as one argument, which only `-S` splits.
-        let program = match argument.trim_start().strip_prefix("-S") {
-            Some(words) => words.split_whitespace().find(|word| !word.contains('=')),
-            None => Some(argument.trim_start()),
-        };
-        let program = program.filter(|program| !program.starts_with('-'));
-        named.extend(program.map(|program| (program, find(subject, program))));
-    }
-    named
 }

@@ -1,6 +1,6 @@
 //! Runs an image for another CPU under the locked QEMU, with no binfmt and no privilege.
 //!
-//! QEMU is mounted with a loader and libraries of its own, and a launcher becomes the entrypoint.
+//! QEMU is copied in with a loader and libraries of its own, and a launcher becomes the entrypoint.
 
 use std::path::{Path, PathBuf};
 
@@ -8,9 +8,10 @@ use anyhow::{Context, Result};
 use xshell::Shell;
 
 use crate::config::{Role, Variant};
-use crate::engine::Container;
+use crate::engine::ContainerConfig;
 use crate::locks::Lock;
-use crate::oci::{Digest, Image};
+use crate::oci::Digest;
+use crate::oci::spec::RunConfig;
 use crate::platform::System;
 use crate::support::{cache, files};
 use crate::toolchain::Prefix;
@@ -33,6 +34,7 @@ pub struct Emulator {
     /// As evidence names it.
     pub name: String,
     folder: PathBuf,
+    target: System,
 }
 
 impl Emulator {
@@ -51,21 +53,25 @@ impl Emulator {
             compile(&prefix, &folder)?;
             files::open_to_all(&folder)
         })?;
-        Ok(Some(Self { name: format!("QEMU {version}"), folder }))
+        Ok(Some(Self { name: format!("QEMU {version}"), folder, target: variant.target }))
     }
 
-    /// Makes `container` start under the emulator what it would have started of `image`.
-    pub fn wrap(&self, image: &Image, container: &mut Container) {
-        let (run, given) = (&image.config.config, std::mem::take(&mut container.arguments));
-        let (entrypoint, arguments) =
-            match container.entrypoint.replace(format!("{MOUNT}/launcher")) {
-                Some(entrypoint) => (Some(vec![entrypoint]), Some(given)),
-                None if given.is_empty() => (run.entrypoint.clone(), run.cmd.clone()),
-                None => (run.entrypoint.clone(), Some(given)),
-            };
+    /// Makes `container` start under the emulator what it would have started of an image with `run`.
+    pub fn wrap(&self, run: &RunConfig, container: &mut ContainerConfig) {
+        let given = std::mem::take(&mut container.arguments);
+        let (entrypoint, arguments) = match container.entrypoint.replace(self.launcher()) {
+            Some(entrypoint) => (Some(vec![entrypoint]), Some(given)),
+            None if given.is_empty() => (run.entrypoint.clone(), run.cmd.clone()),
+            None => (run.entrypoint.clone(), Some(given)),
+        };
         container.arguments = entrypoint.into_iter().chain(arguments).flatten().collect();
-        container.mounts.push((self.folder.clone(), MOUNT.to_owned()));
-        container.platform = Some(image.config.platform.clone());
+        container.folders.push((self.folder.clone(), MOUNT.to_owned()));
+        container.platform = Some(self.target.into());
+    }
+
+    /// In the container: the program that starts its arguments under the emulator.
+    pub fn launcher(&self) -> String {
+        format!("{MOUNT}/launcher")
     }
 }
 

@@ -8,8 +8,10 @@ mod report;
 use archfit::gpu::{Branch, Capability};
 
 pub use link::build;
-pub use report::{Refusal, Report, ReportFile};
+pub use report::{Report, VARIABLE as REPORT_VARIABLE};
 
+/// The last that knows Maxwell, and the first for CUDA 13.
+pub const DEFAULT_DRIVER: Branch = Branch(580);
 const MEMORY_MIB: u32 = 16_384;
 
 #[derive(Clone, Debug)]
@@ -22,6 +24,11 @@ impl Host {
     pub fn with(driver: Branch, gpus: impl IntoIterator<Item = Capability>) -> Self {
         let named = |gpu: Capability| (format!("Simulated sm_{}", gpu.sm()), gpu);
         Self { driver, gpus: gpus.into_iter().map(named).collect() }
+    }
+
+    /// With `floor`, or with the first driver that knows the GPU.
+    pub fn with_oldest_driver(gpu: Capability, floor: Branch) -> Self {
+        Self::with(Branch::first_for(gpu).map_or(floor, |first| first.max(floor)), [gpu])
     }
 
     /// What describes this host to the simulator in `folder`.

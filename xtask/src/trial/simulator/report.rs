@@ -1,99 +1,95 @@
-//! What the simulated driver did in one container. docs/simulator.md describes the lines.
+//! What the simulated driver did in one run. docs/simulator.md describes the lines.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fs::{File, Permissions};
-use std::io::BufReader;
-use std::os::unix::fs::PermissionsExt;
+use std::io::{BufReader, Read};
 
 use anyhow::{Context, Result};
 use serde::Deserialize;
-use tempfile::NamedTempFile;
 
-use crate::engine::Container;
-use crate::support::{cache, files};
-
-const MOUNT: &str = "/run/archfit-simulator/report.jsonl";
+pub const VARIABLE: &str = "ARCHFIT_SIM_REPORT";
 const PROBE_KERNEL: &str = "archfit_probe";
 
-/// A file that every process in one container appends to.
-pub struct ReportFile(NamedTempFile);
-
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Report {
-    /// How many modules were accepted.
-    pub loaded: usize,
-    pub refused: Vec<Refusal>,
+    /// Whether the library that puts the stand-ins in was loaded.
+    pub has_redirect: bool,
+    /// The error with which the GPU first refused code that was needed.
+    pub refusal: Option<u32>,
     /// How often each kernel ran to its end. The gate's probe is left out.
     pub executed: BTreeMap<String, u64>,
-    /// Kernels that were launched, of which there is only machine code.
-    pub not_run: BTreeSet<String>,
+    /// Kernels that were checked and skipped, because there is only their machine code.
+    pub skipped: BTreeSet<String>,
+    /// Whether a stand-in computed something, such as a matrix product.
+    pub has_computed: bool,
     pub failed: Vec<FailedLaunch>,
     pub unserved: BTreeSet<String>,
     pub stand_ins: BTreeSet<String>,
-    pub uses_runtime_api: bool,
+    /// The first file that asked for the driver's private tables, as a static runtime does.
+    pub private_caller: Option<String>,
 }
 
-#[derive(Debug, Deserialize)]
-pub struct Refusal {
-    /// Its capability.
-    pub gpu: String,
-    pub error: u32,
-}
-
-#[derive(Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize)]
 pub struct FailedLaunch {
     pub kernel: String,
     pub error: u32,
     pub reason: String,
+    /// Its input may then have been garbage.
+    #[serde(skip)]
+    pub follows_skip: bool,
 }
 
 #[derive(Deserialize)]
 #[serde(tag = "event", rename_all = "kebab-case")]
 enum Event {
+    Redirect,
     Loaded,
-    Refused(Refusal),
-    Executed { kernel: String },
+    Refused { error: u32 },
+    Executed { kernel: String, count: Option<u64> },
     NotRun { kernel: String },
+    Computed,
     Failed(FailedLaunch),
     Unserved { call: String },
     StandIn { library: String },
-    RuntimeApi,
-    Redirect,
-}
-
-impl ReportFile {
-    pub fn attach(container: &mut Container) -> Result<Self> {
-        let file = files::temporary_in(&cache::spool()?)?;
-        // The container's user is not ours.
-        file.as_file().set_permissions(Permissions::from_mode(0o622))?;
-        container.writable_mounts.push((file.path().to_owned(), MOUNT.to_owned()));
-        container.env.push(("ARCHFIT_SIM_REPORT".to_owned(), MOUNT.to_owned()));
-        Ok(Self(file))
-    }
-
-    pub fn read(&self) -> Result<Report> {
-        let mut report = Report::default();
-        let lines = BufReader::new(File::open(self.0.path())?);
-        for event in serde_json::Deserializer::from_reader(lines).into_iter() {
-            report.add(event.context("the simulated driver's report is damaged")?);
-        }
-        Ok(report)
-    }
+    RuntimeApi { file: Option<String> },
 }
 
 impl Report {
+    pub fn read(lines: impl Read) -> Result<Self> {
+        let mut report = Self::default();
+        for event in serde_json::Deserializer::from_reader(BufReader::new(lines)).into_iter() {
+            match event {
+                // A program that is still running may be in the middle of a line.
+                Err(error) if error.is_eof() => break,
+                event => report.add(event.context("the simulated driver's report is damaged")?),
+            }
+        }
+        Ok(report)
+    }
+
     fn add(&mut self, event: Event) {
         match event {
-            Event::Loaded => self.loaded += 1,
-            Event::Refused(refusal) => self.refused.push(refusal),
-            Event::Executed { kernel } if kernel == PROBE_KERNEL => {}
-            Event::Executed { kernel } => *self.executed.entry(kernel).or_default() += 1,
-            Event::NotRun { kernel } => _ = self.not_run.insert(kernel),
-            Event::Failed(launch) => self.failed.push(launch),
+            Event::Redirect => self.has_redirect = true,
+            Event::Loaded => {}
+            Event::Refused { error } => _ = self.refusal.get_or_insert(error),
+            Event::Executed { kernel, .. } if kernel == PROBE_KERNEL => {}
+            Event::Executed { kernel, count } => {
+                *self.executed.entry(kernel).or_default() += count.unwrap_or(1);
+            }
+            Event::NotRun { kernel } if kernel == PROBE_KERNEL => {}
+            Event::NotRun { kernel } => _ = self.skipped.insert(kernel),
+            Event::Computed => self.has_computed = true,
+            Event::Failed(launch) => {
+                self.failed.push(FailedLaunch { follows_skip: !self.skipped.is_empty(), ..launch });
+            }
             Event::Unserved { call } => _ = self.unserved.insert(call),
             Event::StandIn { library } => _ = self.stand_ins.insert(library),
-            Event::Redirect => {}
-            Event::RuntimeApi => self.uses_runtime_api = true,
+            Event::RuntimeApi { file } => {
+                self.private_caller.get_or_insert(file.unwrap_or("the program".to_owned()));
+            }
         }
+    }
+
+    pub fn has_used_gpu(&self) -> bool {
+        !self.executed.is_empty() || !self.skipped.is_empty() || self.has_computed
     }
 }
