@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 
-use crate::formula::{Lanewise, Product, Update};
+use crate::formula::{Fragment, Lanewise, Product, Update};
 use crate::ptx::{Space, Type, Variable};
 
 /// An index into a warp's register file.
@@ -177,6 +177,18 @@ pub enum Matrix {
     Transpose { to: Slot, from: Slot },
     LoadRows(Rows),
     StoreRows(Rows),
+    LoadTile(Box<Tile>),
+    StoreTile(Box<Tile>),
+}
+
+/// The operands of `wmma.load` and `wmma.store`.
+pub struct Tile {
+    pub slots: Vec<Slot>,
+    pub fragment: Fragment,
+    pub address: Address,
+    /// Holds the number of elements from one row to the next, or from one column.
+    pub stride: Slot,
+    pub by_rows: bool,
 }
 
 /// The operands of `ldmatrix` and `stmatrix`, with a slot for each matrix.

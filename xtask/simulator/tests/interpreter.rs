@@ -120,6 +120,11 @@ fn a_fault_names_its_thread_and_its_instruction() {
 }
 
 #[test]
+fn a_breakpoint_stops_the_kernel() {
+    assert_fails(run_body("", "brkpt;"), 719, "at `brkpt`");
+}
+
+#[test]
 fn a_kernel_that_never_ends_is_stopped() {
     for body in [
         "again: bra again;",

@@ -9,7 +9,7 @@ use std::time::Duration;
 use archfit_simulator::interpreter::{Launch, Module};
 use archfit_simulator::memory::Memory;
 use fastrand::Rng;
-use matrices::{Mma, REGISTERS, ROW_FORMS, bits};
+use matrices::{Mma, REGISTERS, ROW_FORMS, STRIDE, TILE_BYTES, bits};
 
 /// By lane, operand and register.
 type Table = [[[u64; REGISTERS]; 4]; 32];
@@ -19,9 +19,16 @@ const B: usize = 2;
 const C: usize = 3;
 
 fn run(ptx: String, mut table: Table) -> Table {
-    let (module, mut memory) = (Module::new(ptx).unwrap(), Memory::new());
     let words = table.as_flattened_mut().as_flattened_mut();
-    let bytes: Vec<u8> = words.iter().flat_map(|word| word.to_le_bytes()).collect();
+    let bytes = run_on(ptx, words.iter().flat_map(|word| word.to_le_bytes()).collect());
+    for (word, bytes) in words.iter_mut().zip(bytes.as_chunks().0) {
+        *word = u64::from_le_bytes(*bytes);
+    }
+    table
+}
+
+fn run_on(ptx: String, bytes: Vec<u8>) -> Vec<u8> {
+    let (module, mut memory) = (Module::new(ptx).unwrap(), Memory::new());
     let address = memory.allocate(bytes.len(), Some(0)).unwrap();
     memory.bytes(address, bytes.len()).unwrap().copy_from_slice(&bytes);
     module.place_variables(&mut memory, 0).unwrap();
@@ -34,12 +41,7 @@ fn run(ptx: String, mut table: Table) -> Table {
         deadline: Duration::MAX,
     };
     module.kernel("run").unwrap().launch(&launch, &memory).unwrap();
-    for (word, bytes) in
-        words.iter_mut().zip(memory.bytes(address, bytes.len()).unwrap().as_chunks().0)
-    {
-        *word = u64::from_le_bytes(*bytes);
-    }
-    table
+    memory.bytes(address, bytes.len()).unwrap().to_vec()
 }
 
 /// The row and the column of a lane's element `i`, from "Matrix Fragments for mma".
@@ -116,6 +118,59 @@ fn draw(name: &str, random: &mut Rng) -> i64 {
     }
 }
 
+/// One element of d, where `value` gives an element of a, b or c.
+fn plain_product(
+    form: &Mma,
+    value: impl Fn(usize, usize, usize) -> i64,
+    row: usize,
+    column: usize,
+) -> i64 {
+    let mut sum = value(C, row, column);
+    for k in 0..form.shape[2] {
+        let (a, b) = (value(A, row, k), value(B, k, column));
+        sum += if form.suffix == ".xor.popc" { a ^ b } else { a * b };
+    }
+    if form.suffix == ".satfinite" { sum.clamp(i32::MIN.into(), i32::MAX.into()) } else { sum }
+}
+
+#[test]
+fn every_wmma_gives_the_plain_product() {
+    let mut random = Rng::with_seed(22);
+    for form in matrices::tile_products() {
+        let ([m, n, k], layouts) = (form.shape, Vec::from_iter(form.layouts.split('.')));
+        let sizes = [(m, n), (m, k), (k, n), (m, n)];
+        let places = |operand: usize| {
+            let (rows, columns) = sizes[operand];
+            (0..rows * columns).map(move |at| (at / columns, at % columns))
+        };
+        let put = |bytes: &mut [u8], operand: usize, (row, column), value| {
+            let by_rows = layouts[[2, 0, 1, 2][operand]] == "row";
+            let (line, along, length) = if by_rows { (row, column, n) } else { (column, row, m) };
+            let (name, stride) = (form.types[operand], if operand == C { length } else { STRIDE });
+            let bit: usize = (line * stride + along) * bits(name);
+            let bytes = &mut bytes[operand * TILE_BYTES + bit / 8..];
+            for (to, byte) in bytes.iter_mut().zip((encode(name, value) << (bit % 8)).to_le_bytes())
+            {
+                *to |= byte;
+            }
+        };
+        let (mut bytes, mut values) = (vec![0; 4 * TILE_BYTES], HashMap::new());
+        for operand in [A, B, C] {
+            for place in places(operand) {
+                let value = draw(form.types[operand], &mut random);
+                values.insert((operand, place), value);
+                put(&mut bytes, operand, place, value);
+            }
+        }
+        let got = run_on(matrices::tile_product(&form), bytes.clone());
+        for (row, column) in places(D) {
+            let value = |operand, row, column| values[&(operand, (row, column))];
+            put(&mut bytes, D, (row, column), plain_product(&form, value, row, column));
+        }
+        assert!(got == bytes, "w{}", form.name());
+    }
+}
+
 #[test]
 fn every_mma_gives_the_plain_product() {
     let mut random = Rng::with_seed(22);
@@ -142,15 +197,7 @@ fn every_mma_gives_the_plain_product() {
             for i in 0..form.elements(D) {
                 let (product, (row, column)) = place(D, lane, i);
                 let value = |operand, row, column| values[&(operand, (product, (row, column)))];
-                let mut sum = value(C, row, column);
-                for k in 0..form.shape[2] {
-                    let (a, b) = (value(A, row, k), value(B, k, column));
-                    sum += if form.suffix == ".xor.popc" { a ^ b } else { a * b };
-                }
-                if form.suffix == ".satfinite" {
-                    sum = sum.clamp(i32::MIN.into(), i32::MAX.into());
-                }
-                put(&mut expected, D, i, sum);
+                put(&mut expected, D, i, plain_product(&form, value, row, column));
             }
             assert_eq!(got[D], expected, "{}, lane {lane}", form.name());
         }

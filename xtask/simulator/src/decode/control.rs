@@ -24,7 +24,7 @@ impl Decoder<'_, '_> {
             ("call", rest) => self.call(&[], rest)?,
             ("ret", []) if !self.function.is_kernel => Action::Return,
             ("ret" | "exit", []) => Action::Exit,
-            ("trap", []) => Action::Trap,
+            ("trap" | "brkpt", []) => Action::Trap,
             _ => return Err(wrong_operands()),
         })
     }

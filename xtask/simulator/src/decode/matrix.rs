@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use super::{Decoder, Result, known, wrong_operands};
-use crate::formula::{Modifiers, Product};
-use crate::program::{Action, Matrix, Rows, Slot};
+use super::{Decoder, Problem, Result, known, wrong_operands};
+use crate::formula::{Element, Fragment, Modifiers, Product, Role, Shape};
+use crate::program::{Action, Matrix, Rows, Slot, Tile};
 use crate::ptx::{Operand, Space, Type};
 
 impl Decoder<'_, '_> {
@@ -12,7 +12,9 @@ impl Decoder<'_, '_> {
         known(modifiers.one_of(&["sync"]))?;
         known(modifiers.one_of(&["aligned"]))?;
         Ok(Action::Matrix(match self.instruction.opcode {
-            "mma" => self.multiply(modifiers)?,
+            "mma" => self.multiply(Product::of_mma, modifiers)?,
+            "wmma" if modifiers.0.contains(&"mma") => self.multiply(Product::of_wmma, modifiers)?,
+            "wmma" => self.tile(modifiers)?,
             "movmatrix" => {
                 for wanted in ["m8n8", "trans", "b16"] {
                     known(modifiers.one_of(&[wanted]))?;
@@ -25,24 +27,63 @@ impl Decoder<'_, '_> {
         }))
     }
 
-    fn multiply(&mut self, modifiers: &mut Modifiers) -> Result<Matrix> {
+    fn multiply(
+        &mut self,
+        read: fn(&mut Modifiers) -> Option<Product>,
+        modifiers: &mut Modifiers,
+    ) -> Result<Matrix> {
         // A kernel has thousands of these, in a few forms.
-        let form = modifiers.0.join(".");
+        let form = format!("{}.{}", self.instruction.opcode, modifiers.0.join("."));
         if !self.linker.products.contains_key(&form) {
-            let product = Product::of_mma(modifiers).filter(|_| modifiers.0.is_empty());
+            let product = read(modifiers).filter(|_| modifiers.0.is_empty());
             self.linker.products.insert(form.clone(), Arc::new(known(product)?));
         }
         modifiers.0.clear();
         let product = Arc::clone(&self.linker.products[&form]);
         let [d, a, b, c] = self.operands()?;
-        let to = self.vector_targets(d, product.fragments[0].registers())?;
+        let to = self.vector_targets(d, product.fragments[0].registers)?;
         let mut from = [const { Vec::new() }; 3];
         for (index, operand) in [a, b, c].into_iter().enumerate() {
             let fragment = &product.fragments[index + 1];
-            let register = Type { bits: fragment.element.bits().max(32), ..Type::B32 };
-            from[index] = self.vector_sources(operand, fragment.registers(), register)?;
+            from[index] =
+                self.vector_sources(operand, fragment.registers, register_of(fragment))?;
         }
         Ok(Matrix::Multiply { to, from, product })
+    }
+
+    /// `wmma.load` and `wmma.store`.
+    fn tile(&mut self, modifiers: &mut Modifiers) -> Result<Matrix> {
+        let stores = known(modifiers.one_of(&["load", "store"]))? == "store";
+        let role = match (stores, known(modifiers.one_of(&["a", "b", "c", "d"]))?) {
+            (false, "a") => Role::A,
+            (false, "b") => Role::B,
+            (false, "c") | (true, "d") => Role::Sum,
+            _ => return Err(Problem::UnknownInstruction),
+        };
+        let by_rows = known(modifiers.one_of(&["row", "col"]))? == "row";
+        let shape = known(modifiers.find(Shape::named))?;
+        let element =
+            known(modifiers.find(Element::named).filter(|it| !stores || it.bits() >= 16))?;
+        let fragment = known(Fragment::of_wmma(role, element, shape))?;
+        let space = modifiers.space().unwrap_or(Space::Generic);
+        known(matches!(space, Space::Generic | Space::Global | Space::Shared).then_some(()))?;
+        let [first, second, rest @ ..] = &self.instruction.operands[..] else {
+            return Err(wrong_operands());
+        };
+        let stride = match rest {
+            [] if by_rows => self.linker.constant(fragment.columns as u64),
+            [] => self.linker.constant((fragment.places.len() / fragment.columns) as u64),
+            [stride] => self.source(stride, Type::U32)?,
+            _ => return Err(wrong_operands()),
+        };
+        let (address, slots) = if stores {
+            (first, self.vector_sources(second, fragment.registers, register_of(&fragment))?)
+        } else {
+            (second, self.vector_targets(first, fragment.registers)?)
+        };
+        let address = self.address(address, space)?;
+        let tile = Box::new(Tile { slots, fragment, address, stride, by_rows });
+        Ok(if stores { Matrix::StoreTile(tile) } else { Matrix::LoadTile(tile) })
     }
 
     /// `ldmatrix` and `stmatrix`.
@@ -74,6 +115,10 @@ impl Decoder<'_, '_> {
     fn vector_sources(&mut self, vector: &Operand, count: usize, input: Type) -> Result<Vec<Slot>> {
         parts(vector, count)?.iter().map(|part| self.source(part, input)).collect()
     }
+}
+
+fn register_of(fragment: &Fragment) -> Type {
+    Type { bits: fragment.element.bits().max(32), ..Type::B32 }
 }
 
 fn parts<'a, 'b>(vector: &'b Operand<'a>, count: usize) -> Result<&'b [Operand<'a>]> {

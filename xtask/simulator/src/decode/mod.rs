@@ -231,9 +231,9 @@ impl<'a, 'b> Decoder<'a, 'b> {
             "membar" | "fence" | "prefetch" | "prefetchu" | "nanosleep" => {
                 access::hint(instruction.opcode, modifiers)
             }
-            "bra" | "brx" | "call" | "ret" | "exit" | "trap" => self.control(modifiers),
+            "bra" | "brx" | "call" | "ret" | "exit" | "trap" | "brkpt" => self.control(modifiers),
             "alloca" | "stacksave" | "stackrestore" => self.stack(modifiers),
-            "mma" | "ldmatrix" | "stmatrix" | "movmatrix" => self.matrix(modifiers),
+            "mma" | "wmma" | "ldmatrix" | "stmatrix" | "movmatrix" => self.matrix(modifiers),
             "cp" => self.copying(modifiers),
             "bar" | "barrier" => self.barrier(modifiers),
             "shfl" | "vote" | "match" | "redux" | "activemask" => self.collective(modifiers),

@@ -33,6 +33,9 @@ pub struct Fragment {
     /// The index in the matrix, row after row, of each lane's first element, then of each lane's
     /// second, and so on.
     pub places: Vec<u16>,
+    pub columns: usize,
+    /// Any beyond those that `places` fills repeat the first ones.
+    pub registers: usize,
 }
 
 impl Shape {
@@ -113,7 +116,28 @@ impl Fragment {
             let along = (tile / (lines / 8) * 4 + lane % 4) * run + index % run;
             if role == Role::B { along * n + line } else { line * length + along }
         });
-        Some(Self { element, places })
+        Some(Self::new(element, places, if role == Role::A { k } else { n }))
+    }
+
+    /// PTX does not say where `wmma` keeps which element, so it uses the layout of `mma`.
+    pub fn of_wmma(role: Role, element: Element, shape: Shape) -> Option<Self> {
+        let is_known = match [shape.m, shape.n, shape.k] {
+            [16, 16, 16] | [32, 8, 16] | [8, 32, 16] => {
+                role == Role::Sum || matches!(element.bits(), 8 | 16)
+            }
+            [16, 16, 8] => element.bits() == 32,
+            [8, 8, 4] => element == Element::F64,
+            [8, 8, k @ (32 | 128)] => role == Role::Sum || k as u32 * element.bits() == 128,
+            _ => false,
+        };
+        if !is_known {
+            return None;
+        }
+        let mut fragment = Self::tiled(role, element, shape)?;
+        if role != Role::Sum && element == Element::F16 {
+            fragment.registers = 8;
+        }
+        Some(fragment)
     }
 
     /// `mma.m8n8k4` with `f16`, in which lanes 0 to 3 and 16 to 19 compute the first of four products.
@@ -131,11 +155,11 @@ impl Fragment {
             };
             lane / 4 % 4 * 8 * count + within
         });
-        Self { element, places }
+        Self::new(element, places, if role == Role::A { 4 } else { 8 })
     }
 
-    pub fn registers(&self) -> usize {
-        self.places.len() / WARP / self.element.packed()
+    fn new(element: Element, places: Vec<u16>, columns: usize) -> Self {
+        Self { element, registers: places.len() / WARP / element.packed(), places, columns }
     }
 
     pub fn read(&self, registers: &[Lanes], from: &[usize], matrix: &mut [f64]) {

@@ -168,3 +168,13 @@ pub fn byte_distances(modifiers: &mut Modifiers) -> Option<Formula> {
     });
     Some(Formula::new(&[left, right, Type::U32], result))
 }
+
+/// The form of `vshl` and `vshr` that CUB uses.
+pub fn shift_and_add(opcode: &str, modifiers: &mut Modifiers) -> Option<Formula> {
+    for wanted in ["u32", "u32", "u32", "clamp", "add"] {
+        modifiers.one_of(&[wanted])?;
+    }
+    let shift = if opcode == "vshl" { u32::unbounded_shl } else { u32::unbounded_shr };
+    let result = costly(move |[a, b, c, _]| c.wrapping_add(shift(a as u32, b as u32).into()));
+    Some(Formula::new(&[Type::U32; 3], result))
+}

@@ -6,6 +6,8 @@ use super::fragment::{Element, Fragment, MOST_ELEMENTS, Role, Shape};
 use super::{Lanes, Modifiers};
 use crate::float::{Format, Rounding};
 
+const ROLES: [Role; 4] = [Role::Sum, Role::A, Role::B, Role::Sum];
+
 /// `d = a * b + c`
 pub struct Product {
     shape: Shape,
@@ -52,17 +54,22 @@ impl Product {
         if !is_known || n != 8 || by_rows != [true, false] {
             return None;
         }
-        Self::tiled(shape, [d, a, b, c], modifiers)
+        let [d, a, b, c] =
+            [0, 1, 2, 3].map(|at| Fragment::tiled(ROLES[at], [d, a, b, c][at], shape));
+        Self::new(shape, [d?, a?, b?, c?], modifiers)
     }
 
-    fn tiled(shape: Shape, [d, a, b, c]: [Element; 4], modifiers: &mut Modifiers) -> Option<Self> {
-        let fragments = [
-            Fragment::tiled(Role::Sum, d, shape)?,
-            Fragment::tiled(Role::A, a, shape)?,
-            Fragment::tiled(Role::B, b, shape)?,
-            Fragment::tiled(Role::Sum, c, shape)?,
-        ];
-        Self::new(shape, fragments, modifiers)
+    pub fn of_wmma(modifiers: &mut Modifiers) -> Option<Self> {
+        modifiers.one_of(&["mma"])?;
+        let shape = modifiers.find(Shape::named)?;
+        // The layouts matter only to the loads.
+        by_rows(modifiers).and(by_rows(modifiers))?;
+        let elements = match [(); 4].map(|()| modifiers.find(Element::named)) {
+            [Some(d), Some(c), None, None] => [d, Element::F16, Element::F16, c],
+            [d, a, b, c] => [d?, a?, b?, c?],
+        };
+        let [d, a, b, c] = [0, 1, 2, 3].map(|at| Fragment::of_wmma(ROLES[at], elements[at], shape));
+        Self::new(shape, [d?, a?, b?, c?], modifiers)
     }
 
     fn new(shape: Shape, fragments: [Fragment; 4], modifiers: &mut Modifiers) -> Option<Self> {

@@ -14,6 +14,7 @@ mod matrix;
 mod modifiers;
 
 pub use atomic::{Update, update};
+pub use fragment::{Element, Fragment, Role, Shape};
 pub use matrix::Product;
 pub use modifiers::Modifiers;
 
@@ -45,6 +46,7 @@ pub fn formula(opcode: &str, modifiers: &mut Modifiers) -> Option<Formula> {
         "cvt" => convert::convert(modifiers),
         "setp" | "set" | "selp" | "slct" | "testp" => compare::formula(opcode, modifiers),
         "vabsdiff4" => integer::byte_distances(modifiers),
+        "vshl" | "vshr" => integer::shift_and_add(opcode, modifiers),
         "dp4a" | "dp2a" => integer::dot_product(opcode, modifiers),
         "add" | "min" | "max" if modifiers.take("u16x2") => {
             integer::halves(opcode, "u16", modifiers)

@@ -1,11 +1,11 @@
 //! Runs the instructions on matrices, for which all 32 lanes of a warp meet.
 
-use super::spaces::{Access, Spaces, Verb};
+use super::spaces::{Access, Cell, Spaces, Verb};
 use super::warp::Warp;
 use super::{LaneResult, fail};
 use crate::error::Code;
 use crate::formula::{Lanes, WARP, lanes};
-use crate::program::{Matrix, Rows};
+use crate::program::{Address, Matrix, Rows, Tile};
 
 /// A row of an 8 by 8 matrix of 16-bit elements.
 const ROW_BYTES: usize = 16;
@@ -37,6 +37,8 @@ impl Warp {
             }
             Matrix::LoadRows(rows) => self.load_rows(rows, spaces)?,
             Matrix::StoreRows(rows) => self.store_rows(rows, spaces)?,
+            Matrix::LoadTile(tile) => self.load_tile(tile, spaces)?,
+            Matrix::StoreTile(tile) => self.store_tile(tile, spaces)?,
         }
         Ok(())
     }
@@ -67,6 +69,55 @@ impl Warp {
             }
         }
         Ok(())
+    }
+
+    fn load_tile(&mut self, tile: &Tile, spaces: &mut Spaces) -> LaneResult<()> {
+        let (packed, bits) =
+            (tile.fragment.element.packed(), tile.fragment.element.bits() as usize);
+        let mut loaded = vec![[0; WARP]; tile.fragment.places.len() / WARP / packed];
+        for at in 0..tile.fragment.places.len() {
+            let ((cell, shift), mut bytes) = (self.element(tile, at, Verb::Read, spaces)?, [0; 8]);
+            cell.read(&mut bytes);
+            let (index, value) =
+                (at / WARP, u64::from_le_bytes(bytes) >> shift & u64::MAX >> (64 - bits));
+            loaded[index / packed][at % WARP] |= value << (index % packed * bits);
+        }
+        for (&slot, register) in tile.slots.iter().zip(loaded.iter().cycle()) {
+            self.registers[slot] = *register;
+        }
+        Ok(())
+    }
+
+    fn store_tile(&mut self, tile: &Tile, spaces: &mut Spaces) -> LaneResult<()> {
+        let (packed, bits) =
+            (tile.fragment.element.packed(), tile.fragment.element.bits() as usize);
+        for at in 0..tile.fragment.places.len() {
+            let index = at / WARP;
+            let value =
+                self.registers[tile.slots[index / packed]][at % WARP] >> (index % packed * bits);
+            self.element(tile, at, Verb::Write, spaces)?.0.write(&value.to_le_bytes());
+        }
+        Ok(())
+    }
+
+    /// The bytes that hold the element at one of a fragment's places, and its first bit in them.
+    fn element(
+        &mut self,
+        tile: &Tile,
+        at: usize,
+        verb: Verb,
+        spaces: &mut Spaces,
+    ) -> LaneResult<(Cell, u64)> {
+        let Tile { fragment, address, .. } = tile;
+        let (lane, place, bits) =
+            (at % WARP, usize::from(fragment.places[at]), fragment.element.bits());
+        let (row, column) = ((place / fragment.columns) as u64, (place % fragment.columns) as u64);
+        let stride = u64::from(self.registers[tile.stride][lane] as u32);
+        let index = if tile.by_rows { row * stride + column } else { column * stride + row };
+        let bit = index * u64::from(bits);
+        let address = Address { offset: address.offset.wrapping_add(bit / 8), ..*address };
+        let access = Access::aligned(verb, bits.div_ceil(8) as usize);
+        Ok((self.cell(&address, access, lane, spaces)?, bit % 8))
     }
 }
 

@@ -6,6 +6,9 @@
 
 pub const REGISTERS: usize = 8;
 
+const HEADING: &str =
+    ".version 8.7\n.target sm_90\n.address_size 64\n.visible .entry run(.param .u64 table) {";
+
 #[derive(Clone, Copy)]
 pub struct Mma {
     pub shape: [usize; 3],
@@ -84,6 +87,62 @@ impl Mma {
     }
 }
 
+/// The forms of `wmma`, whose layouts are those of a, b and then c and d.
+pub fn tile_products() -> Vec<Mma> {
+    let mut forms = Vec::new();
+    for layouts in ["row.col.row", "row.col.col", "col.row.row"] {
+        let mut add = |shape, [d, a, c]: [&'static str; 3], suffix| {
+            forms.push(Mma { shape, layouts, types: [d, a, a, c], suffix });
+        };
+        for shape in [[16, 16, 16], [32, 8, 16], [8, 32, 16]] {
+            for [d, c] in [["f16", "f16"], ["f32", "f16"], ["f16", "f32"], ["f32", "f32"]] {
+                add(shape, [d, "f16", c], "");
+            }
+            add(shape, ["f32", "bf16", "f32"], "");
+            add(shape, ["s32", "s8", "s32"], "");
+            add(shape, ["s32", "u8", "s32"], ".satfinite");
+        }
+        add([16, 16, 8], ["f32", "tf32", "f32"], "");
+        add([8, 8, 4], ["f64"; 3], "");
+        if layouts.starts_with("row.col") {
+            add([8, 8, 32], ["s32", "s4", "s32"], "");
+            add([8, 8, 32], ["s32", "u4", "s32"], "");
+            add([8, 8, 128], ["s32", "b1", "s32"], ".xor.popc");
+        }
+    }
+    forms
+}
+
+/// In elements. c has none, and so is dense.
+pub const STRIDE: usize = 256;
+/// A kernel of `wmma` takes no table, but d, a, b and c, each in this many bytes.
+pub const TILE_BYTES: usize = 32 * STRIDE * 8;
+
+pub fn tile_product(form: &Mma) -> String {
+    let ([m, n, k], layouts) = (form.shape, Vec::from_iter(form.layouts.split('.')));
+    let registers = |operand: usize| match (operand, form.types[operand]) {
+        (1 | 2, "f16") => vector(operand, 8),
+        (_, name) => {
+            vector(operand, [m * n, m * k, k * n, m * n][operand] * bits(name).min(32) / 1024)
+        }
+    };
+    let [d, a, b, c] = [0, 1, 2, 3].map(registers);
+    let [d_type, a_type, b_type, c_type] = form.types;
+    let types = if a_type == "f16" { format!("{d_type}.{c_type}") } else { form.types.join(".") };
+    let (before, after) = if a_type == "b1" { (form.suffix, "") } else { ("", form.suffix) };
+    let [a_layout, b_layout, layout] = layouts[..] else { panic!("three layouts") };
+    let (shape, word) = (format!("m{m}n{n}k{k}"), if a_type == "f64" { "f64" } else { "b32" });
+    let [at_a, at_b, at_c] = [1, 2, 3].map(|operand| operand * TILE_BYTES);
+    format!(
+        "{HEADING} .reg .{word} d<8>, a<8>, b<8>, c<8>; .reg .b64 at; ld.param.u64 at, [table];
+         wmma.load.a.sync.aligned.{a_layout}.{shape}.{a_type} {a}, [at+{at_a}], {STRIDE};
+         wmma.load.b.sync.aligned.{b_layout}.{shape}.global.{b_type} {b}, [at+{at_b}], {STRIDE};
+         wmma.load.c.sync.aligned.{layout}.{shape}.{c_type} {c}, [at+{at_c}];
+         wmma.mma{before}.sync.aligned.{a_layout}.{b_layout}.{shape}.{types}{after} {d}, {a}, {b}, {c};
+         wmma.store.d.sync.aligned.{layout}.{shape}.{d_type} [at], {d}, {STRIDE};\n}}"
+    )
+}
+
 /// `ldmatrix` and `stmatrix`: the number of matrices, and whether they are transposed.
 pub const ROW_FORMS: [(usize, bool); 6] =
     [(1, false), (2, false), (4, false), (1, true), (2, true), (4, true)];
@@ -121,6 +180,9 @@ pub fn kernels() -> Vec<(String, String)> {
             }
         }
     }
+    kernels.extend(
+        tile_products().iter().map(|form| (format!("w{}", form.name()), tile_product(form))),
+    );
     kernels.push(("movmatrix".to_owned(), transpose()));
     kernels
 }
@@ -142,8 +204,7 @@ fn kernel(word: &str, body: &str) -> String {
     }
     let row_bytes = 4 * REGISTERS * 8;
     format!(
-        ".version 8.7\n.target sm_90\n.address_size 64
-         .visible .entry run(.param .u64 table) {{
+        "{HEADING}
          .reg .{word} d<8>, a<8>, b<8>, c<8>; .reg .b32 lane; .reg .b64 row;
          mov.u32 lane, %laneid; ld.param.u64 row, [table]; mad.wide.u32 row, lane, {row_bytes}, row;
          {loads}{body}\n{stores}ret;\n}}\n"
