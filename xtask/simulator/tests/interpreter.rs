@@ -220,7 +220,7 @@ fn a_malformed_module_is_refused() {
     );
 }
 
-/// The host's own `f32` arithmetic is the reference for the general rounding code, which `.ftz` selects.
+/// The host's own `f32` arithmetic is the reference for the general rounding code, which the directed modes use.
 #[test]
 fn the_general_rounding_agrees_with_the_hosts() {
     let mut random = fastrand::Rng::with_seed(11);

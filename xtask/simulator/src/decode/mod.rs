@@ -271,7 +271,8 @@ impl<'a, 'b> Decoder<'a, 'b> {
             (Second::Predicate(function), _) => Some((other, function)),
             _ => return Err(wrong_operands()),
         };
-        Ok(Action::Compute { to, from, function: formula.result, second })
+        let shortcut = formula::shortcut(self.instruction.opcode, &self.instruction.modifiers);
+        Ok(Action::Compute { to, from, function: shortcut.unwrap_or(formula.result), second })
     }
 
     /// Computes an operand into a slot of its own, in a step before the instruction's.

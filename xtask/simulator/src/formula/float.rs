@@ -1,7 +1,7 @@
 //! Floating-point arithmetic. An `.approx` instruction gives the correctly rounded result, which
 //! is within the error that PTX allows it.
 
-use super::{Formula, Lanewise, Modifiers, cheap, costly, from_single, single};
+use super::{Formula, Lanewise, Modifiers, cheap, costly};
 use crate::float::{Format, Real, Rounding};
 use crate::ptx::{Kind, Type};
 
@@ -133,17 +133,10 @@ pub fn each_half<const N: usize>(
     }
 }
 
-/// The usual case is what the host's own arithmetic does.
+/// The usual case of `f64` is what the host's own arithmetic does.
 fn native(opcode: &str, format: Format) -> Option<Lanewise> {
     let double = f64::from_bits;
     Some(match (opcode, format) {
-        ("add", Format::F32) => cheap(|[a, b, ..]| from_single(single(a) + single(b))),
-        ("sub", Format::F32) => cheap(|[a, b, ..]| from_single(single(a) - single(b))),
-        ("mul", Format::F32) => cheap(|[a, b, ..]| from_single(single(a) * single(b))),
-        ("div", Format::F32) => cheap(|[a, b, ..]| from_single(single(a) / single(b))),
-        ("fma", Format::F32) => {
-            costly(|[a, b, c, _]| from_single(single(a).mul_add(single(b), single(c))))
-        }
         ("add", Format::F64) => cheap(move |[a, b, ..]| (double(a) + double(b)).to_bits()),
         ("sub", Format::F64) => cheap(move |[a, b, ..]| (double(a) - double(b)).to_bits()),
         ("mul", Format::F64) => cheap(move |[a, b, ..]| (double(a) * double(b)).to_bits()),

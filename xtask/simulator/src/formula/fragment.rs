@@ -1,5 +1,6 @@
 //! How the elements of a matrix are spread over the registers of a warp.
 
+use super::fast::half;
 use super::{Lanes, WARP};
 use crate::float::{Format, Rounding};
 use crate::ptx::{Kind, Type};
@@ -171,6 +172,7 @@ impl Fragment {
                 matrix[usize::from(place)] = match self.element {
                     // Whatever is in the low bits is ignored.
                     Element::Float(Format::Tf32) => Format::F32.read(word & !0x1fff),
+                    Element::F16 => half(word >> shift).into(),
                     Element::Float(format) => format.read(word >> shift),
                     Element::Integer(integer) => integer.widener()(word >> shift) as i64 as f64,
                 };

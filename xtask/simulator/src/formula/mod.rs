@@ -7,16 +7,23 @@ mod atomic;
 mod bits;
 mod compare;
 mod convert;
+mod fast;
 mod float;
 mod fragment;
 mod integer;
 mod matrix;
 mod modifiers;
+mod vectors;
 
 pub use atomic::{Update, update};
+pub use fast::shortcut;
 pub use fragment::{Element, Fragment, Role, Shape};
 pub use matrix::Product;
 pub use modifiers::Modifiers;
+pub use vectors::cheap;
+#[cfg(target_arch = "x86_64")]
+pub use vectors::has_avx2;
+pub(crate) use vectors::vectorised;
 
 use crate::ptx::Type;
 
@@ -75,20 +82,11 @@ impl Formula {
 }
 
 pub fn copy() -> Lanewise {
-    Box::new(|[from, ..], _, to| *to = *from)
+    cheap(|[from, ..]| from)
 }
 
 pub fn add(constant: u64) -> Lanewise {
     cheap(move |[a, ..]| a.wrapping_add(constant))
-}
-
-/// Computes every lane, even the idle ones, which lets the compiler use vector instructions.
-pub fn cheap(function: impl Fn([u64; 4]) -> u64 + Send + Sync + 'static) -> Lanewise {
-    Box::new(move |[a, b, c, d], _, result| {
-        for lane in 0..WARP {
-            result[lane] = function([a[lane], b[lane], c[lane], d[lane]]);
-        }
-    })
 }
 
 /// Computes only the lanes that matter.
@@ -101,6 +99,7 @@ fn costly(function: impl Fn([u64; 4]) -> u64 + Send + Sync + 'static) -> Lanewis
 }
 
 /// The lanes whose bit is set, lowest first.
+#[inline(always)]
 pub fn lanes(mut mask: u32) -> impl Iterator<Item = usize> {
     std::iter::from_fn(move || {
         let lane = (mask != 0).then(|| mask.trailing_zeros() as usize % WARP);
@@ -109,11 +108,13 @@ pub fn lanes(mut mask: u32) -> impl Iterator<Item = usize> {
     })
 }
 
+#[inline(always)]
 fn single(bits: u64) -> f32 {
     f32::from_bits(bits as u32)
 }
 
 /// A GPU's arithmetic gives one NaN only.
+#[inline(always)]
 fn from_single(value: f32) -> u64 {
     if value.is_nan() { 0x7fff_ffff } else { value.to_bits().into() }
 }

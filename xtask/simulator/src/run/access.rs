@@ -30,6 +30,7 @@ macro_rules! by_size {
 }
 
 impl Warp {
+    #[inline(always)]
     pub fn load(
         &mut self,
         to: &[Slot],
@@ -42,15 +43,16 @@ impl Warp {
         let widen = element.widener();
         for (index, &slot) in to.iter().enumerate() {
             let register = &mut self.registers[slot];
-            by_size!(element.bytes(), Word => for lane in lanes(mask) {
+            by_size!(element.bytes(), Word => each_lane(mask, |lane| {
                 // SAFETY: `locate` checked the bounds and the alignment.
                 let cell = unsafe { &*cells[lane].cast::<Word>().add(index) };
                 register[lane] = widen(cell.load(Acquire) as _);
-            });
+            }));
         }
         Ok(())
     }
 
+    #[inline(always)]
     pub fn store(
         &mut self,
         from: &[Slot],
@@ -63,11 +65,11 @@ impl Warp {
             self.locate(address, element.bytes() * from.len(), Verb::Write, mask, spaces)?;
         for (index, &slot) in from.iter().enumerate() {
             let register = &self.registers[slot];
-            by_size!(element.bytes(), Word => for lane in lanes(mask) {
+            by_size!(element.bytes(), Word => each_lane(mask, |lane| {
                 // SAFETY: `locate` checked the bounds and the alignment.
                 let cell = unsafe { &*cells[lane].cast::<Word>().add(index) };
                 cell.store(register[lane] as _, Release);
-            });
+            }));
         }
         Ok(())
     }
@@ -106,7 +108,41 @@ impl Warp {
     }
 
     /// Where each lane's `bytes` bytes are on the host.
+    #[inline(always)]
     fn locate(
+        &mut self,
+        address: &Address,
+        bytes: usize,
+        verb: Verb,
+        mask: u32,
+        spaces: &mut Spaces,
+    ) -> LaneResult<[*mut u8; WARP]> {
+        let (first, access) = (mask.trailing_zeros() as usize, Access::aligned(verb, bytes));
+        let at = self.address(address, first);
+        let region = spaces.region(address.space, at, &mut self.stacks[first].bytes);
+        let is_noted = verb == Verb::Write && spaces.journal.is_some();
+        // Usually one region holds them all, which a loop without branches can tell.
+        if region.space != Space::Local && !is_noted && region.allows(at, access) {
+            let (start, last) =
+                (region.range.start, region.range.end - region.range.start - bytes as u64);
+            let (mut cells, mut wrong) = ([region.host; WARP], 0);
+            for (lane, cell) in cells.iter_mut().enumerate() {
+                let at = self.address(address, lane);
+                let offset = at.wrapping_sub(start);
+                // The sign of either is set if the offset is beyond the last.
+                let flaws = (offset | last.wrapping_sub(offset)) >> 63 | at & (bytes as u64 - 1);
+                wrong |= flaws & (u64::from(mask) >> lane & 1).wrapping_neg();
+                *cell = cell.wrapping_add(offset as usize);
+            }
+            if wrong == 0 {
+                return Ok(cells);
+            }
+        }
+        self.locate_each(address, bytes, verb, mask, spaces)
+    }
+
+    #[inline(never)]
+    fn locate_each(
         &mut self,
         address: &Address,
         bytes: usize,
@@ -140,7 +176,22 @@ impl Warp {
         spaces.check(&region, at, access, lane)
     }
 
+    #[inline(always)]
     fn address(&self, address: &Address, lane: usize) -> u64 {
         self.registers[address.base][lane].wrapping_add(address.offset) & address.mask
+    }
+}
+
+/// A whole warp's loop is unrolled.
+#[inline(always)]
+fn each_lane(mask: u32, mut action: impl FnMut(usize)) {
+    if mask == u32::MAX {
+        for lane in 0..WARP {
+            action(lane);
+        }
+    } else {
+        for lane in lanes(mask) {
+            action(lane);
+        }
     }
 }

@@ -6,7 +6,7 @@
 use std::time::Instant;
 
 use super::spaces::Spaces;
-use super::warp::{Pause, Warp};
+use super::warp::{Pause, Warp, take_turn};
 use super::{Fault, Grid, LaneResult, count, fail, position};
 use crate::error::{Code, Failure};
 use crate::formula::{WARP, lanes};
@@ -119,7 +119,7 @@ impl<'a> Worker<'a> {
     fn run_warp(&mut self, warp: &mut Warp, started: Instant) -> LaneResult<Option<usize>> {
         let grid = self.spaces.grid;
         loop {
-            let pause = warp.take_turn(&mut self.spaces)?;
+            let pause = take_turn(warp, &mut self.spaces)?;
             let alive = warp.paths.alive();
             if alive == 0 {
                 return Ok(None);

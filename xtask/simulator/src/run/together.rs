@@ -10,6 +10,28 @@ use crate::memory::POISON;
 use crate::program::{Action, Collective, Exchange, Program, Shuffle, Vote};
 
 impl Warp {
+    /// The usual shuffle, in which the whole warp is present and takes part. Says whether it was one.
+    #[inline(always)]
+    pub fn shuffle_at_once(&mut self, collective: &Collective, mask: u32) -> bool {
+        let Exchange::Shuffle(shuffle) = collective.exchange else { return false };
+        if self.registers[collective.members].iter().fold(mask, |all, &own| all & own as u32)
+            != u32::MAX
+        {
+            return false;
+        }
+        let [offered, steps, bounds] = collective.from.map(|slot| &self.registers[slot]);
+        let (mut sources, mut values, mut flags) = ([0; WARP], [0; WARP], [0; WARP]);
+        for lane in 0..WARP {
+            let source = shuffle.source(lane as i32, steps[lane] as i32, bounds[lane] as i32);
+            (sources[lane], flags[lane]) = (source.unwrap_or(lane), source.is_some().into());
+        }
+        for lane in 0..WARP {
+            values[lane] = offered[sources[lane] % WARP];
+        }
+        (self.registers[collective.to[0]], self.registers[collective.to[1]]) = (values, flags);
+        true
+    }
+
     /// The lanes in `mask` arrive. Each goes on once all of its members are at an instruction of
     /// this kind, which need not be the same one.
     pub fn gather(&mut self, arrived: &Collective, mask: u32, program: &Program) -> LaneResult<()> {
@@ -84,6 +106,7 @@ impl Warp {
 
 impl Shuffle {
     /// The lane to read, unless it is outside this lane's segment.
+    #[inline(always)]
     fn source(self, lane: i32, step: i32, bounds: i32) -> Option<usize> {
         let (step, segment) = (step & 31, bounds >> 8 & 31);
         let limit = lane & segment | bounds & 31 & !segment;

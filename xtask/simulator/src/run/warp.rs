@@ -11,7 +11,7 @@ use super::paths::Paths;
 use super::spaces::Spaces;
 use super::{Grid, LaneResult, fail, position};
 use crate::error::Code;
-use crate::formula::{Lanes, WARP, lanes};
+use crate::formula::{Lanes, WARP, lanes, vectorised};
 use crate::memory::POISON;
 use crate::program::{Action, Barrier, Slot, Special, Step};
 use crate::ptx::Space;
@@ -40,6 +40,12 @@ pub enum Pause<'a> {
     Looping,
     /// It signalled this barrier from this lane, and does not wait.
     Arrived(&'a Barrier, usize),
+}
+
+vectorised! {
+    pub fn take_turn['a](warp: &mut Warp, spaces: &mut Spaces<'a>) -> LaneResult<Pause<'a>> {
+        warp.run_steps(spaces)
+    }
 }
 
 impl Warp {
@@ -89,7 +95,8 @@ impl Warp {
         self.paths = Paths::start(u32::MAX >> (WARP - threads.len()));
     }
 
-    pub fn take_turn<'a>(&mut self, spaces: &mut Spaces<'a>) -> LaneResult<Pause<'a>> {
+    #[inline(always)]
+    fn run_steps<'a>(&mut self, spaces: &mut Spaces<'a>) -> LaneResult<Pause<'a>> {
         let steps = &spaces.grid.program.steps;
         let (mut result, mut other) = ([0; WARP], [0; WARP]);
         let mut jumps = 0;
@@ -103,6 +110,20 @@ impl Warp {
                 continue;
             }
             match &step.action {
+                Action::Compute { to, from, function, second: None }
+                    if mask == u32::MAX && !from.contains(to) =>
+                {
+                    let (below, rest) = self.registers.split_at_mut(*to);
+                    let (target, above) =
+                        rest.split_first_mut().expect("every slot has a register");
+                    let operand =
+                        |slot: Slot| below.get(slot).unwrap_or_else(|| &above[slot - to - 1]);
+                    function(
+                        [operand(from[0]), operand(from[1]), operand(from[2]), operand(from[3])],
+                        mask,
+                        target,
+                    );
+                }
                 Action::Compute { to, from: [a, b, c, d], function, second } => {
                     let registers = &self.registers;
                     let operands = [&registers[*a], &registers[*b], &registers[*c], &registers[*d]];
@@ -136,6 +157,7 @@ impl Warp {
         Ok(Pause::Stuck)
     }
 
+    #[inline(always)]
     fn act(&mut self, action: &Action, mask: u32, spaces: &mut Spaces) -> LaneResult<()> {
         static STARTED: LazyLock<Instant> = LazyLock::new(Instant::now);
         match action {
@@ -208,6 +230,7 @@ impl Warp {
             Action::Trap => {
                 return fail(mask.trailing_zeros() as usize, Code::LAUNCH_FAILED, "it trapped");
             }
+            Action::Collective(collective) if self.shuffle_at_once(collective, mask) => {}
             Action::Collective(collective) => self.gather(collective, mask, spaces.grid.program)?,
             Action::Barrier(_) => {
                 self.paths.leave(mask, self.current);
@@ -220,7 +243,7 @@ impl Warp {
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     fn taking_part(&mut self, step: &Step) -> u32 {
         let Some((predicate, wanted)) = step.guard else { return self.paths.active };
         self.note_progress(self.paths.active);
@@ -229,19 +252,22 @@ impl Warp {
     }
 
     /// The lanes in which a predicate is true.
-    #[inline]
+    #[inline(always)]
     pub fn ballot(&self, predicate: Slot) -> u32 {
         let bits = self.registers[predicate].iter().enumerate();
         bits.fold(0, |set, (lane, &bit)| set | (bit as u32 & 1) << lane)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn write(&mut self, to: Slot, mask: u32, values: &Lanes) {
         let register = &mut self.registers[to];
         if mask == u32::MAX {
             *register = *values;
         } else {
-            lanes(mask).for_each(|lane| register[lane] = values[lane]);
+            for lane in 0..WARP {
+                let taken = (u64::from(mask) >> lane & 1).wrapping_neg();
+                register[lane] = values[lane] & taken | register[lane] & !taken;
+            }
         }
     }
 }
