@@ -1,6 +1,6 @@
 //! Works out which packages and crates an image holds, and gathers their licence texts.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
@@ -14,16 +14,16 @@ use crate::locks::Lock;
 use crate::oci::{Node, Tree};
 use crate::support::files;
 use crate::support::hint::hinted;
-use crate::toolchain::Toolchain;
+use crate::toolchain::{Origin, Toolchain};
 
 const LICENCE_NAMES: [&str; 6] =
     ["LICENSE", "LICENCE", "COPYING", "COPYRIGHT", "NOTICE", "UNLICENSE"];
 
 /// What has been read of each crate, with its licences' folder and files. Variants share most.
 #[derive(Default)]
-pub(super) struct KnownCrates(HashMap<String, (Component, PathBuf, Vec<PathBuf>)>);
+pub(super) struct KnownCrates(HashMap<PathBuf, (Component, PathBuf, Vec<PathBuf>)>);
 
-/// The list of components, and their licences, as a tree.
+/// The list of components, and their licences, as a tree. Fails if a package's file is damaged.
 pub(super) fn describe(
     shipped: &[&Tree],
     compiled: &Compiled,
@@ -44,11 +44,12 @@ pub(super) fn describe(
         Ok(())
     };
 
-    let shipped: BTreeSet<&Path> = shipped.iter().flat_map(|tree| files_of(tree)).collect();
+    let shipped = shipped.iter().flat_map(|tree| files_of(tree)).map(Path::canonicalize);
+    let shipped: BTreeSet<PathBuf> = shipped.collect::<Result<_, _>>()?;
     for prefix in toolchain.prefixes() {
-        let own_files: BTreeSet<&Path> =
-            shipped.iter().filter_map(|path| path.strip_prefix(&prefix.folder).ok()).collect();
-        for (name, extracted) in prefix.owners(&own_files, lock)? {
+        let origins = prefix.check_files(&shipped, lock)?.into_iter();
+        let packages = origins.map(|Origin { package, extracted, .. }| (package, extracted));
+        for (name, extracted) in BTreeMap::from_iter(packages) {
             ensure!(
                 extracted.exists(),
                 hinted(
@@ -59,17 +60,23 @@ pub(super) fn describe(
             // GCC's runtime packages install their licences instead of declaring them.
             let folders = ["info/licenses", "share/licenses"].map(|folder| extracted.join(folder));
             let folder = folders.iter().find(|folder| folder.exists()).unwrap_or(&folders[0]);
-            let package =
-                lock.package(&name).with_context(|| format!("{name} is not in the lock"))?;
+            let package = lock
+                .all_packages()
+                .find(|it| {
+                    it.name == name
+                        && extracted.ends_with(format!("{name}-{}-{}", it.version, it.build()))
+                })
+                .with_context(|| format!("{name} is not in the lock"))?;
             add(conda_component(package), folder, files_under(folder, usize::MAX))?;
         }
     }
-    for (id, manifest) in &compiled.common.crates {
-        if !known.0.contains_key(id) {
+    for ((name, version), manifest) in &compiled.common.crates {
+        if !known.0.contains_key(manifest) {
             let (folder, texts) = crate_licences(manifest);
-            known.0.insert(id.clone(), (crate_component(id, manifest)?, folder.to_owned(), texts));
+            let component = crate_component(name, version, manifest)?;
+            known.0.insert(manifest.clone(), (component, folder.to_owned(), texts));
         }
-        let (component, folder, texts) = known.0[id].clone();
+        let (component, folder, texts) = known.0[manifest].clone();
         add(component, &folder, texts)?;
     }
 
@@ -93,57 +100,54 @@ fn conda_component(package: &crate::locks::Package) -> Component {
     }
 }
 
-fn crate_component(id: &str, manifest: &Path) -> Result<Component> {
-    let package = package_table(manifest)?;
-    let field = |name: &str| package_field(manifest, &package, name);
-    let name = field("name").unwrap_or_default();
-    // A package id ends in `#VERSION` or `#NAME@VERSION`.
-    let version = id.rsplit(['#', '@']).next().unwrap_or_default().to_owned();
+fn crate_component(name: &str, version: &str, manifest: &Path) -> Result<Component> {
     Ok(Component {
         ecosystem: Ecosystem::Cargo,
         purl: format!("pkg:cargo/{name}@{}", version.replace('+', "%2B")),
-        name,
-        version,
-        license: field("license"),
+        name: name.to_owned(),
+        version: version.to_owned(),
+        license: licence_of(manifest)?,
         sha256: None,
         license_files: Vec::new(),
     })
 }
 
-/// Copies what [`describe`] reads of a crate to `folder/NAME-VERSION`, and returns those two.
-pub(super) fn copy_crate(id: &str, manifest: &Path, folder: &Path) -> Result<(String, String)> {
-    let Component { name, version, license, .. } = crate_component(id, manifest)?;
-    let copy = folder.join(format!("{name}-{version}"));
-    let mut package = toml::Table::from_iter([("name".to_owned(), name.clone().into())]);
-    package.extend(license.map(|license| ("license".to_owned(), license.into())));
-    files::write(&copy.join("Cargo.toml"), format!("[package]\n{package}").as_bytes())?;
+/// Writes what [`describe`] reads of a crate as the manifest `copy`, and beside it.
+pub(super) fn copy_crate(manifest: &Path, copy: &Path) -> Result<()> {
+    let licence = licence_of(manifest)?.map(|text| ("license".to_owned(), text.into()));
+    files::write(copy, format!("[package]\n{}", toml::Table::from_iter(licence)).as_bytes())?;
     for text in crate_licences(manifest).1 {
-        files::write(&copy.join(text.file_name().unwrap_or_default()), &files::read(&text)?)?;
+        let name = text.file_name().unwrap_or_default();
+        files::write(&copy.with_file_name(name), &files::read(&text)?)?;
     }
-    Ok((name, version))
+    Ok(())
 }
 
-/// The `[package]` table. Cargo writes it first in a published crate, whose other tables are long.
-fn package_table(manifest: &Path) -> Result<toml::Value> {
-    let text = String::from_utf8(files::read(manifest)?)?;
-    let table = |text: &str| text.parse::<toml::Table>().ok()?.remove("package");
-    let end =
-        text.match_indices("\n[").nth(1).filter(|_| manifest.with_extension("toml.orig").exists());
-    let head = end.and_then(|(end, _)| table(&text[..end]));
-    head.or_else(|| table(&text)).with_context(|| format!("{} has no package", manifest.display()))
-}
-
-/// A text field of a package, which may inherit it from `[workspace.package]`.
-fn package_field(manifest: &Path, package: &toml::Value, name: &str) -> Option<String> {
+/// A package may inherit it from `[workspace.package]`.
+fn licence_of(manifest: &Path) -> Result<Option<String>> {
     let inherited = |folder: &Path| {
         let root: toml::Value =
             toml::from_slice(&files::read(&folder.join("Cargo.toml")).ok()?).ok()?;
-        Some(root.get("workspace")?.get("package")?.get(name)?.as_str()?.to_owned())
+        Some(root.get("workspace")?.get("package")?.get("license")?.as_str()?.to_owned())
     };
-    match package.get(name)? {
-        toml::Value::String(text) => Some(text.clone()),
-        _ => manifest.ancestors().skip(1).find_map(inherited),
+    Ok(match package_table(manifest)?.get("license") {
+        Some(toml::Value::String(text)) => Some(text.clone()),
+        Some(_) => manifest.ancestors().skip(1).find_map(inherited),
+        None => None,
+    })
+}
+
+/// Cargo writes `[package]` first in a published crate, whose other tables are long.
+fn package_table(manifest: &Path) -> Result<toml::Value> {
+    let text = String::from_utf8(files::read(manifest)?)?;
+    let table = |text: &str| text.parse::<toml::Table>().ok()?.remove("package");
+    if manifest.with_extension("toml.orig").exists()
+        && let Some((end, _)) = text.match_indices("\n[").nth(1)
+        && let Some(package) = table(&text[..end])
+    {
+        return Ok(package);
     }
+    table(&text).with_context(|| format!("{} has no package", manifest.display()))
 }
 
 /// A crate's own licence files, or else those at the root of its workspace.

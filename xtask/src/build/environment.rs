@@ -1,21 +1,19 @@
 //! The environment in which Cargo and its build scripts see the locked toolchain.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::env;
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use archfit::gpu::{ArchList, Suffix, Target};
-use serde::{Deserialize, Serialize};
-use xshell::Cmd;
+use xshell::{Cmd, Shell};
 
 use crate::config::Variant;
 use crate::image::conventions::PRIVATE_LIBRARY_FOLDER;
 use crate::platform::System;
-use crate::support::digest::Digest;
 use crate::support::finding::Finding;
-use crate::support::{files, progress};
+use crate::support::{cache, files, progress};
 use crate::toolchain::{Prefix, Toolchain};
 use crate::workspace::{cargo, cpu_level};
 
@@ -31,32 +29,8 @@ pub struct Environment {
     rustflags: Vec<String>,
     /// Put in front of `PATH`.
     programs: Vec<PathBuf>,
-    /// The variant's own packages, where the build sees them.
-    own_prefix: Option<PathBuf>,
-    /// Where the linker finds their libraries.
+    /// Where the linker finds the libraries of the variant's own packages.
     own_libraries: Vec<PathBuf>,
-    /// Of all that does not come from the variant's own packages or its archs.
-    family: Digest,
-}
-
-/// What tells one environment from another, in a form that can be kept.
-#[derive(Debug, Serialize, Deserialize)]
-pub(super) struct Settings {
-    family: Digest,
-    variables: BTreeMap<String, String>,
-    pub own_prefix: Option<PathBuf>,
-}
-
-impl Settings {
-    /// Whether only the variants' own packages and their archs set the two apart.
-    pub fn is_sibling_of(&self, other: &Self) -> bool {
-        self.family == other.family
-    }
-
-    pub fn differing<'a>(&'a self, other: &'a Self) -> BTreeSet<&'a str> {
-        let names = self.variables.keys().chain(other.variables.keys()).map(String::as_str);
-        names.filter(|&name| self.variables.get(name) != other.variables.get(name)).collect()
-    }
 }
 
 impl Environment {
@@ -76,16 +50,23 @@ impl Environment {
             variables: variables.into(),
             rustflags,
             programs: Vec::new(),
-            own_prefix: None,
             own_libraries: Vec::new(),
-            family: Digest::of(b""),
         };
         for folder in shared.library_folders().iter().filter(|folder| folder.is_dir()) {
             environment.rustflags.extend(link_flags(folder));
         }
         environment.add_prefix(shared);
-        for (name, value) in super::cross::variables(shared) {
-            environment.set(&name, value);
+        if let Some(rust) = shared.rust() {
+            environment.set("RUSTC", text(&rust.join("rustc")));
+        }
+        if shared.is_cross() {
+            let sysroot = text(&shared.glibc_folder().with_file_name(""));
+            let sysroot = shell_word(&format!("--sysroot={sysroot}"));
+            environment.set(&format!("BINDGEN_EXTRA_CLANG_ARGS_{target}"), sysroot);
+            environment.set("PKG_CONFIG_ALLOW_CROSS", "1".to_owned());
+            // In place of this machine's folders, whose libraries are for another CPU.
+            let folder = shared.folder.join("share/pkgconfig");
+            environment.set(&format!("PKG_CONFIG_LIBDIR_{target}"), text(&folder));
         }
         environment
     }
@@ -96,14 +77,12 @@ impl Environment {
         // With `cargo.per-arch`, each build has its own libraries beside it.
         environment.rustflags.push("-Clink-arg=-Wl,-rpath,$ORIGIN".to_owned());
         environment.add_users_rustflags(root, variant, toolchain)?;
-        environment.family = Digest::of_debug(&(&environment, &variant.cargo.env));
 
-        let gpu = variant.gpu.as_ref().filter(|_| variant.cargo.uses_toolkit);
-        if let Some(own) =
-            toolchain.own.as_ref().filter(|_| gpu.is_some() || variant.has_own_packages())
+        let gpu = if variant.cargo.uses_toolkit { variant.gpu.as_ref() } else { None };
+        if let Some(own) = &toolchain.own
+            && (gpu.is_some() || variant.has_own_packages())
         {
             environment.add_prefix(own);
-            environment.own_prefix = Some(own.folder.clone());
             environment.own_libraries.extend(own.library_folders());
             if let Some(gpu) = gpu {
                 environment.add_toolkit(own, toolchain.shared.for_nvcc(gpu.toolkit), &gpu.archs)?;
@@ -135,13 +114,8 @@ impl Environment {
         Ok(())
     }
 
-    pub(super) fn settings(&self) -> Settings {
-        let Self { family, variables, own_prefix, .. } = self.clone();
-        Settings { family, variables, own_prefix }
-    }
-
     /// Gives the linker the variant's libraries through links in `folder`. The flags are then the
-    /// same whatever the packages, and other flags would have every crate compiled again.
+    /// same whatever the packages, as they must be for sccache to find a crate.
     pub(super) fn linking_through(mut self, folder: &Path) -> Result<Self> {
         let links: Vec<PathBuf> =
             (0..MOST_OWN_LIBRARY_FOLDERS).map(|number| folder.join(number.to_string())).collect();
@@ -155,8 +129,8 @@ impl Environment {
     }
 
     /// The linker looks for libraries in `folder` before anywhere else.
-    pub(super) fn searching_first(mut self, folder: Option<&Path>) -> Self {
-        self.rustflags.extend(folder.map(|folder| format!("-Lnative={}", folder.display())));
+    pub(super) fn searching_first(mut self, folder: &Path) -> Self {
+        self.rustflags.push(format!("-Lnative={}", folder.display()));
         self
     }
 
@@ -168,20 +142,49 @@ impl Environment {
         self
     }
 
-    /// Keeps this machine's paths out of what is compiled. Later pairs win.
-    pub(super) fn remapping(mut self, folders: &[(&Path, &str)], target: System) -> Self {
-        let maps: Vec<String> =
-            folders.iter().map(|(folder, name)| format!("{}={name}", folder.display())).collect();
-        self.rustflags.extend(maps.iter().map(|map| format!("--remap-path-prefix={map}")));
-        let quoted =
-            maps.iter().map(|map| format!("'-ffile-prefix-map={}'", map.replace('\'', r"'\''")));
-        let flags = quoted.collect::<Vec<_>>().join(" ");
+    /// Keeps this machine's paths out of what Cargo compiles in `root`. `names` says what to call
+    /// each folder, besides Cargo's, Rust's and the cache.
+    pub(super) fn remapping(
+        mut self,
+        root: &Path,
+        mut names: Vec<(PathBuf, String)>,
+        target: System,
+    ) -> Result<Self> {
+        names.push((cargo::home(root)?, "/cargo".to_owned()));
+        names.push((cache::folder()?, "/cache".to_owned()));
+        // Toolchains go by the cache's real path.
+        names.push((cache::folder()?.canonicalize()?, "/cache".to_owned()));
+        names.extend(self.rust_sources(root)?);
+        // The last that matches wins, and one folder can lie in another.
+        names.sort();
+        names.dedup();
+        let maps = names.iter().map(|(folder, name)| format!("{}={name}", folder.display()));
+        self.rustflags.extend(maps.clone().map(|map| format!("--remap-path-prefix={map}")));
+        let flags = Vec::from_iter(maps.map(|map| shell_word(&format!("-ffile-prefix-map={map}"))));
         for name in ["CFLAGS", "CXXFLAGS"] {
             let name = format!("{name}_{}", target.rust_target.replace('-', "_"));
-            self.variables.entry(name).or_insert_with(|| flags.clone());
+            let users = self.variables.get(&name).map(|it| format!(" {it}")).unwrap_or_default();
+            self.set(&name, flags.join(" ") + &users);
         }
         self.variables.entry("CC_SHELL_ESCAPED_FLAGS".to_owned()).or_insert("1".to_owned());
-        self
+        // What is compiled incrementally depends on the builds before it.
+        self.set("CARGO_INCREMENTAL", "0".to_owned());
+        Ok(self)
+    }
+
+    /// Where rustup's `rust-src` is installed, rustc names its files in place of the usual ones.
+    fn rust_sources(&self, root: &Path) -> Result<Option<(PathBuf, String)>> {
+        let shell = Shell::new()?;
+        shell.change_dir(root);
+        let ask =
+            |question: &str| anyhow::Ok(self.apply(shell.cmd("rustc"))?.arg(question).read()?);
+        let sources = Path::new(&ask("--print=sysroot")?).join("lib/rustlib/src/rust");
+        if !sources.exists() {
+            return Ok(None);
+        }
+        let version = ask("-vV")?;
+        let commit = version.lines().find_map(|line| line.strip_prefix("commit-hash: "));
+        Ok(Some((sources, format!("/rustc/{}", commit.unwrap_or("unknown")))))
     }
 
     pub fn apply<'a>(&self, command: Cmd<'a>) -> Result<Cmd<'a>> {
@@ -290,4 +293,8 @@ pub(super) fn expand(value: &str, root: &Path, toolchain: &Toolchain) -> String 
 
 fn text(path: &Path) -> String {
     path.display().to_string()
+}
+
+fn shell_word(text: &str) -> String {
+    format!("'{}'", text.replace('\'', r"'\''"))
 }

@@ -1,69 +1,105 @@
 //! The `archfit` binary, for workspaces that do not build it themselves. It is compiled from the
-//! sources that this tool embeds, once a machine.
+//! sources that this tool embeds, once on a machine: no package of a project has a part in it.
 
-use std::fs::{self, Permissions};
-use std::os::unix::fs::PermissionsExt;
+use std::collections::BTreeMap;
+use std::fs;
 use std::path::{Path, PathBuf};
-use std::sync::{LazyLock, OnceLock};
 
 use anyhow::{Context, Result};
 use archfit::sources::FILES;
 use xshell::{Cmd, Shell};
 
-use super::cargo_folder;
+use super::cargo::{Artifacts, writing_to};
+use super::components;
 use super::environment::Environment;
-use super::messages::{CargoBuild, Crates, Made};
-use crate::config::Variant;
 use crate::image::conventions::GATE;
 use crate::oci::Digest;
+use crate::platform::System;
 use crate::support::{cache, files, progress};
-use crate::toolchain::{Kit, Toolchain};
+use crate::toolchain::{Kit, Prefix};
 use crate::workspace::cargo;
+use crate::workspace::graph::Graph;
 
-static SOURCES: LazyLock<Digest> = LazyLock::new(|| {
-    let files = FILES.iter().map(|(path, text)| (path, Digest::of(text.as_bytes())));
-    Digest::of_debug(&Vec::from_iter(files))
-});
+/// An image may lack libgcc_s, so a linker script of that name gives Rust the static unwinder.
+const STATIC_UNWINDER: &[u8] = b"INPUT(-lgcc_eh -lgcc)\n";
 
-/// It links `libraries` in place of the toolchain's.
-pub(super) fn build(
-    variant: &Variant,
-    toolchain: &Toolchain,
-    libraries: Option<&Path>,
-) -> Result<Made> {
-    if let Some(kit) = Kit::embedded(variant.target)? {
-        let for_gpus = variant.gpu.is_some();
-        let binaries = [(GATE.to_owned(), kit.gate(for_gpus))].into();
-        return Ok(Made { binaries, crates: kit.crates(for_gpus)?, ..Made::default() });
-    }
-    toolchain.shared.check_default_rust()?;
-    let (root, target) = (&unpack()?, variant.target);
-    let environment = Environment::shared(&toolchain.shared, target).searching_first(libraries);
-    let mut arguments = vec!["--release".to_owned(), format!("--target={}", target.rust_target)];
-    arguments.extend(variant.gpu.is_some().then(|| "--features=cuda".to_owned()));
-    let key = Digest::of_debug(&(&environment, &arguments, rustc_version(root)?));
-    let kept = root.join("built").join(key.short());
+/// For the platform of `shared`.
+pub(super) fn get(shared: &Prefix, for_gpus: bool) -> Result<Artifacts> {
+    let kit = match Kit::embedded(shared.target)? {
+        Some(kit) => kit,
+        None => compiled(shared, for_gpus).context("cannot build the gate")?,
+    };
+    let binaries = [(GATE.to_owned(), kit.gate(for_gpus))].into();
+    Ok(Artifacts { binaries, crates: kit.crates(for_gpus)?, ..Artifacts::default() })
+}
 
-    // Every workspace shares this folder, and all builds of the gate have one file name.
-    let folder = cache::folder()?
-        .join("gate/target")
-        .join(Digest::of_debug(&toolchain.shared.folder).short());
-    if let Some(made) = read_kept(&kept) {
-        progress::status("Reusing", format_args!("the gate for {}", variant.label()));
-        return Ok(made);
+/// Copies a gate into `kit`, with its crates' licences.
+pub(super) fn add_to(kit: &Kit, gate: &Artifacts, for_gpus: bool) -> Result<()> {
+    for (name_and_version, manifest) in &gate.crates {
+        components::copy_crate(manifest, &kit.manifest_of(name_and_version))?;
     }
-    let lock = &files::lock(&folder.with_extension("lock"))?;
-    if let Some(made) = read_kept(&kept) {
-        return Ok(made);
-    }
-    progress::status("Building", format_args!("the gate for {}", variant.label()));
-    // Its lock still lists the tool's packages too.
-    cargo_folder::claim(&folder, root, Some("archfit"), "release", target)?;
+    let (copy, crates) = (kit.gate(for_gpus), Vec::from_iter(gate.crates.keys()));
+    files::write(&copy.with_file_name(Kit::CRATES), &serde_json::to_vec(&crates)?)?;
+    let binary = gate.binaries.get(GATE).context("Cargo did not build the gate")?;
+    fs::copy(binary, &copy).map(drop).with_context(|| files::cannot_write(&copy))
+}
+
+/// A kit in the cache that has only that gate.
+fn compiled(shared: &Prefix, for_gpus: bool) -> Result<Kit> {
+    shared.check_default_rust()?;
+    let (home, target) = (cache::folder()?.join("gate"), shared.target);
+    files::write(&home.join("unwinder/libgcc_s.so"), STATIC_UNWINDER)?;
+    let environment = Environment::shared(&Kit::compilers(shared)?, target)
+        .searching_first(&home.join("unwinder"))
+        .remapping(&home, Vec::new(), target)?;
     let shell = Shell::new()?;
-    let build =
-        CargoBuild { root, folder: &folder, lock, target, arguments: &arguments, environment };
-    let made = build.run(with_default_rust(cargo::command(&shell, root)), &mut Crates::default());
-    keep(made.with_context(|| format!("cannot build the gate for {}", variant.label()))?, &kept)
+    shell.change_dir(&home);
+    let rustc =
+        environment.apply(with_default_rust(shell.cmd("rustc")))?.arg("--version").read()?;
+    let sources =
+        BTreeMap::from_iter(FILES.iter().map(|(path, text)| (path, Digest::of(text.as_bytes()))));
+    let key = cache::key(&(&environment, rustc), &(sources, for_gpus));
+    let kit = Kit { folder: home.join(key.short()) };
+
+    let checksum = kit.folder.join("checksum");
+    let is_intact = || {
+        let actual = cache::digest_of(&kit.gate(for_gpus)).map(|digest| digest.to_string());
+        actual.is_ok_and(|actual| fs::read_to_string(&checksum).is_ok_and(|it| it == actual))
+    };
+    if is_intact() {
+        return Ok(kit);
+    }
+    let lock = files::lock(&home.join("build.lock"))?;
+    if !is_intact() {
+        let kind = if for_gpus { "GPU" } else { "CPU" };
+        progress::status("Building", format_args!("the gate for {kind} images on {target}"));
+        let gate = compile(&home, &environment, target, for_gpus, &lock)?;
+        files::remove_folder(&kit.folder)?;
+        add_to(&kit, &gate, for_gpus)?;
+        files::write(&checksum, Digest::of_file(&kit.gate(for_gpus))?.to_string().as_bytes())?;
+    }
+    Ok(kit)
+}
+
+fn compile(
+    home: &Path,
+    environment: &Environment,
+    target: System,
+    for_gpus: bool,
+    lock: &fs::File,
+) -> Result<Artifacts> {
+    let (root, shell) = (unpack(home)?, Shell::new()?);
+    let cargo = || environment.apply(with_default_rust(cargo::command(&shell, &root)));
+    let mut selection = vec![format!("--target={}", target.rust_target)];
+    if for_gpus {
+        selection.push("--features=cuda".to_owned());
+    }
+    let folder = home.join("target").join(cache::key(environment, &target).short());
+    let build = cargo()?.args(["build", "--release"]).args(writing_to(&folder)).args(&selection);
+    let mut gate = Artifacts::default();
+    gate.build(build, lock)?;
+    gate.keep_linked(&Graph::linked(cargo()?, &selection)?);
+    Ok(gate)
 }
 
 /// The workspace may pin a Rust that is too old for the gate, and its profile is its own affair.
@@ -76,42 +112,15 @@ fn with_default_rust(command: Cmd) -> Cmd {
         .env_remove("RUSTC_BOOTSTRAP")
 }
 
-/// Empty where there is only a locked Rust, which the environment names.
-fn rustc_version(root: &Path) -> Result<&'static str> {
-    static VERSION: OnceLock<String> = OnceLock::new();
-    let shell = Shell::new()?;
-    shell.change_dir(root);
-    let rustc = with_default_rust(shell.cmd("rustc")).arg("--version").ignore_stderr();
-    Ok(VERSION.get_or_init(|| rustc.read().unwrap_or_default()))
-}
-
-fn keep(mut made: Made, folder: &Path) -> Result<Made> {
-    let binary = files::read(made.binaries.get(GATE).context("Cargo did not build the gate")?)?;
-    files::write(&folder.join(GATE), &binary)?;
-    fs::set_permissions(folder.join(GATE), Permissions::from_mode(0o755))?;
-    made.binaries = [(GATE.to_owned(), folder.join(GATE))].into();
-    files::write(&folder.join("made.json"), &serde_json::to_vec(&(Digest::of(&binary), &made))?)?;
-    Ok(made)
-}
-
-/// `None` also if the crates' sources are gone, since the image needs their licences.
-fn read_kept(folder: &Path) -> Option<Made> {
-    let json = files::read(&folder.join("made.json")).ok()?;
-    let (digest, made): (Digest, Made) = serde_json::from_slice(&json).ok()?;
-    let is_intact = Digest::of_file(made.binaries.get(GATE)?).ok()? == digest;
-    (is_intact && made.crates.values().all(|manifest| manifest.exists())).then_some(made)
-}
-
-/// Writes the embedded crate into the cache. Its lock fixes every version, and Cargo only drops
-/// the entries that belong to xtask.
-pub(super) fn unpack() -> Result<PathBuf> {
-    let folder = cache::folder()?.join("gate").join(SOURCES.short());
-    files::fill_once(&folder, || {
-        FILES.iter().try_for_each(|&(path, text)| match path {
-            "Cargo.toml" => files::write(&folder.join(path), standalone(text)?.as_bytes()),
-            _ => files::write(&folder.join(path), text.as_bytes()),
-        })
-    })?;
+/// Writes the embedded crate anew, so that Cargo takes none of it for compiled. Its lock fixes every
+/// version, and Cargo only drops the entries that belong to xtask.
+fn unpack(home: &Path) -> Result<PathBuf> {
+    let folder = home.join("crate");
+    files::remove_folder(&folder)?;
+    for &(path, text) in FILES {
+        let text = if path == "Cargo.toml" { &standalone(text)? } else { text };
+        files::write(&folder.join(path), text.as_bytes())?;
+    }
     Ok(folder)
 }
 

@@ -7,6 +7,7 @@ use std::time::SystemTime;
 use serde::{Deserialize, Serialize};
 
 use crate::oci::Digest;
+use crate::support::files;
 
 /// Each file's digest, or `None` for one that was not there.
 #[derive(Serialize, Deserialize)]
@@ -33,12 +34,7 @@ impl Inputs {
             }
         }
         // A file that was saved during the compile may not be the one that nvcc read.
-        let is_newer = |path: &PathBuf| {
-            path.metadata().is_ok_and(|file| {
-                file.is_file() && file.modified().is_ok_and(|time| time > started)
-            })
-        };
-        if paths.iter().any(is_newer) {
+        if paths.iter().any(|path| path.is_file() && files::was_changed_since(path, started)) {
             return None;
         }
         Some(Self(paths.into_iter().map(|path| (path.clone(), digest(&path))).collect()))
@@ -65,7 +61,7 @@ fn probes_a_computed_name(text: &str) -> bool {
 #[cfg(test)]
 mod tests {
     use std::fs;
-    use std::time::SystemTime;
+    use std::time::{Duration, SystemTime};
 
     use super::Inputs;
 
@@ -84,7 +80,7 @@ mod tests {
             let folder = tempfile::tempdir().unwrap();
             let read = [folder.path().join("kernel.cu")];
             fs::write(&read[0], source).unwrap();
-            let inputs = Inputs::record(&read, SystemTime::now()).unwrap();
+            let inputs = Inputs::record(&read, SystemTime::now() + Duration::from_secs(1)).unwrap();
             assert!(inputs.are_current());
             fs::write(folder.path().join(header), "").unwrap();
             assert_eq!(inputs.are_current(), !is_change, "{source} and {header}");

@@ -11,11 +11,11 @@ use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 use xshell::{Cmd, Shell};
 
+use super::Plan;
 use super::environment::NVCC_FLAG_VARIABLES;
 use super::kernel_inputs::Inputs;
-use super::plan::Plan;
 use crate::oci::Digest;
-use crate::support::{files, progress};
+use crate::support::{cache, files, progress, tool};
 use crate::toolchain::Toolchain;
 use crate::workspace::Paths;
 
@@ -76,7 +76,8 @@ pub(super) fn compile(paths: &Paths, plans: &[Plan]) -> Result<Vec<Kernels>> {
             // nvcc gets a relative path, so that the checkout's location cannot reach its output.
             let (folder, source) =
                 source.map_or((&cache, "probe.cu"), |source| (&paths.root, source));
-            let key = Digest::of_debug(&(folder, source, &gpu.archs, &plan.toolchain));
+            let key =
+                cache::key(&(tool::identity()?, &plan.toolchain), &(folder, source, &gpu.archs));
             let job = jobs.entry(cache.join(key.short()));
             wanted.push((index, name, job.index()));
             job.or_insert(Job { plan, gpu, folder, source });

@@ -8,7 +8,7 @@ use anyhow::{Result, ensure};
 use archfit::gpu::BUILDS_FOLDER;
 use wildmatch::WildMatch;
 
-use super::messages::Made;
+use super::cargo::Artifacts;
 use super::rust::Compiled;
 use crate::config::{self, Variant};
 use crate::image::conventions::{DRIVER_NEEDS, PRIVATE_LIBRARY_FOLDER, SYSTEM_LIBRARY_FOLDER};
@@ -134,7 +134,7 @@ pub(super) fn collect(
 
 /// Puts the libraries that one arch's build made in its `folder`, and returns what else it needs.
 fn add_own(
-    made: &Made,
+    made: &Artifacts,
     is_common: &dyn Fn(&str) -> bool,
     folder: &str,
     tree: &mut Tree,

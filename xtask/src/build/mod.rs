@@ -1,9 +1,8 @@
 //! Turns a workspace into one OCI layout and one pack for each variant.
 
 mod base;
-mod cargo_folder;
+mod cargo;
 mod components;
-mod cross;
 mod environment;
 mod extra_files;
 mod gate;
@@ -11,36 +10,32 @@ mod image_config;
 mod kernel_inputs;
 mod kernels;
 pub mod kit;
-mod last_build;
 mod layers;
 mod layout;
 mod libraries;
-mod linker;
-mod messages;
 mod no_driver;
 mod own_code;
 mod pack;
 mod per_arch;
-mod plan;
-mod portable;
 mod rust;
+mod sccache;
 mod skeleton;
 mod stack;
-mod watched;
 
 use anyhow::{Context, Result};
 
-use crate::config::Tags;
+use crate::config::{Tags, Variant};
 use crate::engine::EngineChoice;
 use crate::image::contents::Reader;
 use crate::image::conventions::{BIN_FOLDER, GATE, OWN_CODE_LABEL};
-use crate::image::record::Built;
-use crate::image::record::Source;
+use crate::image::record::{Built, Source};
+use crate::locks::Lock;
 use crate::oci::{Node, Tree};
+use crate::platform::System;
 use crate::support::finding::Finding;
 use crate::support::{files, progress};
-use crate::workspace::Checkout;
-use crate::workspace::Project;
+use crate::toolchain::Toolchain;
+use crate::workspace::{Checkout, Project};
 use extra_files::{ExtraFiles, Surroundings};
 use kernels::Kernels;
 use layers::LayerCache;
@@ -51,7 +46,25 @@ use stack::Stack;
 pub use components::crate_licences;
 pub use environment::Environment;
 pub use kernels::gencode_arguments;
-pub use plan::Plan;
+
+/// Everything that one image is built from, settled before its first step runs.
+pub struct Plan<'a> {
+    pub variant: &'a Variant,
+    pub lock: Lock,
+    pub toolchain: Toolchain,
+}
+
+impl<'a> Plan<'a> {
+    /// Installs the toolchain for building on `host`, unless the cache has it.
+    pub fn prepare(project: &Project, variant: &'a Variant, host: System) -> Result<Self> {
+        let lock = Lock::read(&project.paths.lock(variant))?;
+        let toolchain = Toolchain::install(host, variant, &lock)?;
+        if variant.cargo.builds_something() {
+            toolchain.shared.check_rust(&project.paths.root, &[])?;
+        }
+        Ok(Self { variant, lock, toolchain })
+    }
+}
 
 pub struct Builder<'a> {
     project: &'a Project,
@@ -60,6 +73,8 @@ pub struct Builder<'a> {
     compiler: Compiler<'a>,
     layers: LayerCache,
     known_crates: components::KnownCrates,
+    /// What `checkout` was read from: `project`, or what that is a copy of.
+    original: &'a Project,
     checkout: Checkout,
     warnings: Vec<Finding>,
 }
@@ -73,8 +88,9 @@ impl<'a> Builder<'a> {
             project,
             reader,
             engine,
-            compiler: Compiler::new(project, &checkout),
+            compiler: Compiler::new(project),
             layers: LayerCache::new(&project.paths)?,
+            original: project,
             checkout,
             known_crates: Default::default(),
             warnings: Vec::new(),
@@ -83,9 +99,9 @@ impl<'a> Builder<'a> {
 
     /// For a copy of `original`'s sources, which has no git history of its own and must
     /// compress every layer again.
-    pub fn at_commit_of(self, original: &Project) -> Result<Self> {
+    pub fn at_commit_of(self, original: &'a Project) -> Result<Self> {
         let layers = LayerCache::apart(&self.project.paths);
-        Ok(Self { layers, checkout: Checkout::read(original)?, ..self })
+        Ok(Self { layers, original, checkout: Checkout::read(original)?, ..self })
     }
 
     /// In the order of `plans`. All kernels come first, since they can be compiled side by side.
@@ -157,7 +173,14 @@ impl<'a> Builder<'a> {
         config.config.labels.insert(OWN_CODE_LABEL.to_owned(), serde_json::to_string(&own_code)?);
         pack.write_to(&project.paths.pack(variant))?;
         let tags = Tags::of(pack.catalog.current().context("the catalog names no variant")?)?;
-        let source = Source::read(paths, &self.checkout, variant)?;
+        let source = Source::read(self.original, &self.checkout, variant)?;
+        if let Some(changed) = source.change_during_build() {
+            let warning = Finding::warning(
+                format!("{changed}, so it cannot be published"),
+                "build again; a build script must write to OUT_DIR, or only what differs",
+            );
+            warn_once(&mut self.warnings, vec![variant.mark(warning)]);
+        }
         layout::write(project, variant, &Assembled { tags, stack: &stack, config, kernels, source })
     }
 

@@ -6,8 +6,8 @@ use xshell::Shell;
 use crate::config::Variant;
 use crate::image::contents::Contents;
 use crate::image::conventions::{LIBCUDA, stand_in_folder};
-use crate::oci::{Digest, Node, Tree};
-use crate::support::{cache, files};
+use crate::oci::{Node, Tree};
+use crate::support::{cache, files, tool};
 use crate::toolchain::Prefix;
 
 const SOURCE: &str = include_str!("no_driver.c");
@@ -32,15 +32,14 @@ fn compile(shared: &Prefix) -> Result<Vec<u8>> {
             source += &format!("ANSWER({call})\n");
         }
     }
-    let folder =
-        cache::folder()?.join("no-driver").join(Digest::of_debug(&(&source, shared)).short());
-    let library = folder.join(LIBCUDA);
-    files::fill_once(&folder, || {
+    let key = cache::key(&(tool::identity()?, shared.tool("gcc")), &source);
+    let folder = cache::entry("no-driver", &key, |folder| {
         let shell = Shell::new()?;
         let gcc = shell.cmd(shared.tool("gcc")).arg(shared.no_rpath_argument());
         let gcc =
             gcc.args(["-shared", "-fPIC", "-nostdlib", "-O2", "-s", "-xc", "-"]).stdin(&source);
-        Ok(gcc.arg(format!("-Wl,-soname,{LIBCUDA}")).arg("-o").arg(&library).quiet().run()?)
+        let gcc = gcc.arg(format!("-Wl,-soname,{LIBCUDA}")).arg("-o").arg(folder.join(LIBCUDA));
+        Ok(gcc.quiet().run()?)
     })?;
-    files::read(&library)
+    files::read(&folder.join(LIBCUDA))
 }

@@ -1,11 +1,12 @@
 //! What is known about one built image, kept beside it so that it travels between CI jobs.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::path::PathBuf;
 
 use anyhow::Result;
 use archfit::cpu::Platform;
+use archfit::text::printable;
 use serde::{Deserialize, Serialize};
 
 use super::platforms;
@@ -16,8 +17,8 @@ use crate::oci::{Digest, Image, Layout};
 use crate::platform::System;
 use crate::support::finding::Finding;
 use crate::support::hint::{Explain, hinted};
-use crate::support::{files, tool};
-use crate::workspace::{Checkout, Paths, Uncommitted};
+use crate::support::{cache, files, tool};
+use crate::workspace::{Checkout, Paths, Project, Uncommitted};
 
 const SCHEMA: u32 = 1;
 
@@ -50,13 +51,16 @@ pub struct Source {
     /// `None` in a record of release 0.1.0.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub uncommitted: Option<Uncommitted>,
+    /// What was different when the build ended. Nobody knows which version of it was built.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub changed_during_build: Vec<String>,
 }
 
 /// An unknown source, which is never a clean one.
 impl Default for Source {
     fn default() -> Self {
-        let (rustc, inputs) = Default::default();
-        Self { commit: None, dirty: true, rustc, inputs, uncommitted: None }
+        let (rustc, inputs, changed_during_build) = Default::default();
+        Self { commit: None, dirty: true, rustc, inputs, uncommitted: None, changed_during_build }
     }
 }
 
@@ -65,7 +69,7 @@ pub struct Pass {
     /// Of the check's code and settings. A result is reused only while this is the same.
     #[serde(rename = "gate")]
     pub fingerprint: Digest,
-    /// Of the variant's settings alone, so that another machine can tell whether they still hold.
+    /// Of the tool's version and the variant's settings, so that another machine can compare them.
     /// `None` in a record of release 0.1.0.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub settings: Option<Digest>,
@@ -131,14 +135,23 @@ impl Built {
 }
 
 impl Source {
-    pub fn read(paths: &Paths, checkout: &Checkout, variant: &Variant) -> Result<Self> {
+    /// At the end of a build that started with `checkout`.
+    pub fn read(project: &Project, checkout: &Checkout, variant: &Variant) -> Result<Self> {
+        let paths = &project.paths;
+        let (inputs, changes) = (Self::inputs(paths, variant)?, checkout.changes(project)?);
         Ok(Self {
             commit: checkout.commit.clone(),
-            dirty: checkout.is_dirty(),
+            dirty: checkout.is_dirty() || !changes.is_empty(),
             rustc: locked_rustc(paths, variant)?.unwrap_or_else(|| checkout.rustc.clone()),
-            inputs: Self::inputs(paths, variant)?,
+            inputs,
             uncommitted: Some(checkout.uncommitted.clone()),
+            changed_during_build: changes,
         })
+    }
+
+    pub fn change_during_build(&self) -> Option<String> {
+        let paths = first_few(self.changed_during_build.iter().map(String::as_str).collect())?;
+        Some(format!("{paths} changed while it was built"))
     }
 
     pub fn inputs(paths: &Paths, variant: &Variant) -> Result<BTreeMap<String, Digest>> {
@@ -151,6 +164,17 @@ impl Source {
             }
         }
         Ok(inputs)
+    }
+}
+
+/// Some paths for a message. `None` if there is none.
+pub fn first_few(paths: BTreeSet<&str>) -> Option<String> {
+    const MOST_NAMED: usize = 3;
+    let named = printable(&Vec::from_iter(paths.iter().copied().take(MOST_NAMED)).join(", "));
+    match paths.len() {
+        0 => None,
+        1..=MOST_NAMED => Some(named),
+        count => Some(format!("{named} and {} more", count - MOST_NAMED)),
     }
 }
 
@@ -171,7 +195,7 @@ impl Pass {
     }
 
     pub fn settings_of(variant: &Variant) -> Digest {
-        Digest::of_debug(variant)
+        cache::key(&archfit::VERSION, variant)
     }
 }
 
@@ -182,11 +206,6 @@ impl Record {
 
     pub fn on(self, target: System) -> Self {
         Self { platform: (target != System::DEFAULT).then_some(target.platform), ..self }
-    }
-
-    /// The amd64 image's.
-    pub fn read(layout: &Layout) -> Option<Self> {
-        Self::read_for(layout, System::DEFAULT)
     }
 
     pub fn read_for(layout: &Layout, target: System) -> Option<Self> {
@@ -204,16 +223,11 @@ impl Record {
         self.smoke.as_ref().or(self.audit.as_ref())?.program.as_ref()
     }
 
-    /// Forgets each check that passed under other settings than `variant` has now.
+    /// Forgets each check that another release passed, or under other settings than `variant` has.
     pub fn withdraw_outdated(&mut self, variant: &Variant) {
-        let now = Pass::settings_of(variant);
-        self.audit.take_if(|pass| pass.settings.as_ref().is_some_and(|then| *then != now));
-        let audited = self.audit.as_ref().map(|pass| &pass.fingerprint);
-        self.smoke.take_if(|pass| match &pass.settings {
-            Some(then) => *then != now,
-            // Release 0.1.0 gave both checks one fingerprint if they ran under the same settings.
-            None => audited != Some(&pass.fingerprint),
-        });
+        let now = Some(Pass::settings_of(variant));
+        self.audit.take_if(|pass| pass.settings != now);
+        self.smoke.take_if(|pass| pass.settings != now);
     }
 
     /// The strongest that there is.

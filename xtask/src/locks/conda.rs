@@ -107,7 +107,7 @@ impl Lock {
         })
     }
 
-    fn parse(json: &[u8]) -> Result<Self> {
+    pub fn parse(json: &[u8]) -> Result<Self> {
         let lock: Self = serde_json::from_slice(json)?;
         lock.all_packages().try_for_each(Package::validate)?;
         Ok(lock)

@@ -35,7 +35,7 @@ pub(super) fn check(project: &Project) -> Vec<Finding> {
 }
 
 fn graph_findings(project: &Project, variant: &Variant, selection: &[String]) -> Vec<Finding> {
-    let graph = match Graph::remembered(project, selection) {
+    let graph = match Graph::read(&project.paths.root, selection) {
         Ok(graph) => graph,
         Err(GraphError::StaleLock) => {
             let message = "Cargo.lock is missing or stale: it does not match Cargo.toml";

@@ -30,7 +30,7 @@ pub(super) fn check(project: &Project) -> Vec<Finding> {
             continue;
         };
         let has_crate = |selection: &Vec<String>| {
-            Graph::remembered(project, selection).is_ok_and(|graph| graph.has(CRATE))
+            Graph::read(&project.paths.root, selection).is_ok_and(|graph| graph.has(CRATE))
         };
         if *uses_it.entry(cargo.selection(&packages, variant.target)).or_insert_with_key(has_crate)
         {

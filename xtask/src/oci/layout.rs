@@ -12,7 +12,7 @@ use serde::de::DeserializeOwned;
 use super::spec::{Descriptor, ImageConfig, Index, Manifest, Platform};
 use super::{Digest, Hashing, Layer};
 use crate::platform::System;
-use crate::support::{files, remembered};
+use crate::support::{cache, files};
 
 pub(super) const LAYOUT_MARKER: &[u8] = br#"{"imageLayoutVersion":"1.0.0"}"#;
 const LARGEST_DOCUMENT: u64 = 16 << 20;
@@ -52,7 +52,7 @@ impl Layout {
 
     /// The same, without reading a large blob that has not been touched since it was last read.
     pub fn has_untouched(&self, digest: &Digest) -> bool {
-        remembered::digest_of(&self.blob_path(digest)).is_ok_and(|actual| actual == *digest)
+        cache::digest_of(&self.blob_path(digest)).is_ok_and(|actual| actual == *digest)
     }
 
     pub fn write_blob(&self, media_type: &str, mut bytes: impl Read) -> Result<Descriptor> {

@@ -1,17 +1,16 @@
 //! Holds each image's record against the checkout as it is now.
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use anyhow::Result;
 use indexmap::IndexMap;
 
 use crate::config;
-use crate::image::record::{Built, Source};
+use crate::image::record::{Built, Source, first_few};
 use crate::support::finding::Finding;
 use crate::support::tool;
 use crate::workspace::{Project, Uncommitted};
-
-const MOST_NAMED: usize = 3;
 
 /// Variants that are stale in the same way share a finding.
 pub fn check<'a>(
@@ -46,14 +45,12 @@ fn other_commit(source: &Source, now: Option<&str>) -> Option<String> {
         None => "no commit that git can name".to_owned(),
     };
     let then = source.commit.as_deref();
-    if !source.inputs.contains_key(config::PATH) {
+    if source.uncommitted.is_none() {
         Some("no record says what it was built from".to_owned())
     } else if then != now {
         Some(format!("it was built from {}, and the checkout is at {}", name(then), name(now)))
-    } else if source.dirty && source.uncommitted.is_none() {
-        Some("it was built from uncommitted files, and its record does not list them".to_owned())
     } else {
-        None
+        source.change_during_build()
     }
 }
 
@@ -64,10 +61,8 @@ fn other_files(
     now: &Uncommitted,
     outputs: &[PathBuf],
 ) -> Result<Option<String>> {
-    let mut changed = match &source.uncommitted {
-        Some(then) => then.changed_in(now),
-        None => now.sources(),
-    };
+    let mut changed =
+        BTreeSet::from_iter(source.uncommitted.iter().flat_map(|it| it.changed_in(now)));
     let inputs = Source::inputs(&project.paths, variant)?;
     let names = source.inputs.keys().chain(inputs.keys());
     changed.extend(names.filter(|it| source.inputs.get(*it) != inputs.get(*it)).map(|it| &**it));
@@ -75,10 +70,5 @@ fn other_files(
         let path = project.paths.root.join(name).canonicalize().unwrap_or_default();
         !outputs.iter().flat_map(|it| it.canonicalize()).any(|output| path == output)
     });
-    changed.sort_unstable();
-    changed.dedup();
-    let more = changed.split_off(changed.len().min(MOST_NAMED)).len();
-    let more = if more > 0 { format!(" and {more} more") } else { String::new() };
-    let list = archfit::text::printable(&changed.join(", "));
-    Ok((!changed.is_empty()).then(|| format!("{list}{more} changed after it was built")))
+    Ok(first_few(changed).map(|paths| format!("{paths} changed after it was built")))
 }

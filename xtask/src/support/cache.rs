@@ -1,13 +1,18 @@
-//! The cache that all workspaces share.
+//! The cache that all workspaces share, and the one meaning of "unchanged": the same content, made
+//! into a result by the same tool.
 
 use std::env;
-use std::fs::{self, File};
+use std::fmt::Debug;
+use std::fs::{self, File, Metadata};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
+use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result, ensure};
 use tempfile::TempDir;
 
+use crate::support::digest::Digest;
 use crate::support::files;
 use crate::support::hint::{Explain, hinted};
 use crate::support::interrupt::{OnInterrupt, on_interrupt};
@@ -15,6 +20,10 @@ use crate::support::interrupt::{OnInterrupt, on_interrupt};
 /// Every run that uses the cache holds a shared lock on it.
 pub const IN_USE_FILE: &str = "in-use.lock";
 const SCRATCH_PREFIX: &str = "run ";
+/// A smaller file is hashed in well under a millisecond.
+const WORTH_REMEMBERING: u64 = 256 << 10;
+/// Within one tick of a filesystem's clock, a second write leaves the time stamps as they are.
+const COARSEST_TICK: Duration = Duration::from_secs(2);
 
 /// A folder for large temporary files. It goes when it is dropped or the run is interrupted, and
 /// after a kill the next one takes it away.
@@ -22,6 +31,44 @@ pub struct Scratch {
     folder: TempDir,
     _held: File,
     _cleanup: OnInterrupt,
+}
+
+/// Names what `tool` makes of `content`. A file counts by its [`digest_of`], and never by its path or
+/// date. A toolchain counts by its folder, which is named after its packages' hashes.
+pub fn key(tool: &impl Debug, content: &impl Debug) -> Digest {
+    Digest::of_debug(&(tool, content))
+}
+
+/// The folder for `key` in one part of the cache. The first run to ask for it fills it.
+pub fn entry(part: &str, key: &Digest, fill: impl FnOnce(&Path) -> Result<()>) -> Result<PathBuf> {
+    let entry = folder()?.join(part).join(key.short());
+    files::fill_once(&entry, || fill(&entry)).map(|()| entry)
+}
+
+/// Like [`Digest::of_file`], but a large file is read again only once its inode has changed, which
+/// no program can hide.
+pub fn digest_of(path: &Path) -> Result<Digest> {
+    let look = || fs::metadata(path).with_context(|| format!("cannot read {}", path.display()));
+    let state = |file: &Metadata| {
+        let times = [file.mtime(), file.mtime_nsec(), file.ctime(), file.ctime_nsec()];
+        format!("{} {times:?} ", file.len())
+    };
+    let before = look()?;
+    if before.len() < WORTH_REMEMBERING {
+        return Digest::of_file(path);
+    }
+    let Ok(cache) = folder() else { return Digest::of_file(path) };
+    let note = cache.join(format!("digests/{}-{}", before.dev(), before.ino()));
+    let noted = fs::read_to_string(&note).unwrap_or_default();
+    if let Some(digest) = noted.strip_prefix(&state(&before)).and_then(|it| it.parse().ok()) {
+        return Ok(digest);
+    }
+    let was_settled = !files::was_changed_since(path, SystemTime::now() - COARSEST_TICK);
+    let digest = Digest::of_file(path)?;
+    if was_settled && state(&look()?) == state(&before) {
+        let _ = files::write(&note, format!("{}{digest}", state(&before)).as_bytes());
+    }
+    Ok(digest)
 }
 
 /// From the first call on, `cache clear` leaves the cache to this process.

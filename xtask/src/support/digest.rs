@@ -28,7 +28,7 @@ impl Digest {
         Self(hex::encode(Sha256::digest(bytes)))
     }
 
-    /// A cache key for some inputs.
+    /// A name for some values. A cached result goes by [`super::cache::key`].
     pub fn of_debug(inputs: &impl fmt::Debug) -> Self {
         Self::of(format!("{inputs:?}").as_bytes())
     }

@@ -3,8 +3,9 @@
 use std::fmt::Display;
 use std::fs::{self, File, Permissions};
 use std::io::{ErrorKind, Write};
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result, ensure};
 use tempfile::NamedTempFile;
@@ -27,6 +28,16 @@ pub fn text(name: impl Display, bytes: &[u8]) -> Result<String> {
         hinted(format!("{name} is not UTF-8 text"), "save it as UTF-8")
     );
     Ok(text.into_owned())
+}
+
+/// Whether a file, or the link to it, was written, renamed or given another date since `time`.
+pub fn was_changed_since(path: &Path, time: SystemTime) -> bool {
+    // The kernel stamps files by a clock that can be a tick behind.
+    let since = time - Duration::from_millis(10);
+    [path.metadata(), path.symlink_metadata()].into_iter().flatten().any(|file| {
+        let changed = Duration::new(file.ctime().unsigned_abs(), file.ctime_nsec() as u32);
+        SystemTime::UNIX_EPOCH + changed >= since
+    })
 }
 
 pub fn create_folder(path: &Path) -> Result<()> {

@@ -8,7 +8,6 @@ pub mod hint;
 pub mod interrupt;
 pub mod progress;
 pub mod reference;
-pub mod remembered;
 pub mod size;
 pub mod tool;
 pub mod yaml;

@@ -1,7 +1,10 @@
 //! This program itself: what users call it, and which build of it is running.
 
-use anyhow::{Context, Result};
+use std::sync::OnceLock;
 
+use anyhow::Result;
+
+use super::cache;
 use super::digest::Digest;
 
 /// The archive of the kit in a release's binary. Any other build has none.
@@ -18,9 +21,12 @@ pub fn name() -> &'static str {
     }
 }
 
-/// Changes whenever the tool is built again, so nothing that older rules concluded is reused.
+/// The digest of this very binary, so that nothing which other rules concluded is reused.
 pub fn identity() -> Result<Digest> {
-    let binary =
-        std::fs::metadata("/proc/self/exe").context("cannot read this program's own file")?;
-    Ok(Digest::of_debug(&(archfit::VERSION, binary.len(), binary.modified()?)))
+    static IDENTITY: OnceLock<Digest> = OnceLock::new();
+    if let Some(identity) = IDENTITY.get() {
+        return Ok(identity.clone());
+    }
+    let identity = cache::digest_of("/proc/self/exe".as_ref())?;
+    Ok(IDENTITY.get_or_init(|| identity).clone())
 }

@@ -1,7 +1,7 @@
 //! The locked compilers and libraries, installed in the cache.
 //!
 //! What all locks share is one prefix, and each variant's own packages are another. So the linker
-//! has one path, and variants can share compiled crates.
+//! has one path, and sccache finds a crate that another variant compiled.
 
 mod conda;
 mod kit;
@@ -13,7 +13,7 @@ use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use xshell::Shell;
 
 use crate::config::{Role, Variant};
@@ -22,7 +22,7 @@ use crate::platform::System;
 use crate::support::digest::Digest;
 use crate::support::hint::{Explain, hinted};
 use crate::support::size::ByteSize;
-use crate::support::{cache, files, progress};
+use crate::support::{cache, files, progress, tool};
 
 pub use conda::{Gpu, Solution, Solver, older};
 pub use kit::Kit;
@@ -50,10 +50,33 @@ pub struct Toolchain {
 }
 
 /// What the installer recorded about a package.
-#[derive(Debug, Deserialize)]
+#[derive(Deserialize)]
 struct Installed {
-    files: Vec<PathBuf>,
     extracted_package_dir: PathBuf,
+    paths_data: InstalledFiles,
+}
+
+#[derive(Deserialize)]
+struct InstalledFiles {
+    paths: Vec<InstalledFile>,
+}
+
+#[derive(Deserialize)]
+struct InstalledFile {
+    #[serde(rename = "_path")]
+    path: PathBuf,
+    sha256: Option<String>,
+    /// Where installing wrote the prefix into it.
+    sha256_in_prefix: Option<String>,
+}
+
+/// Where an installed file comes from.
+#[derive(Serialize, Deserialize)]
+pub struct Origin {
+    pub package: String,
+    /// The folder that the package was extracted to.
+    pub extracted: PathBuf,
+    sha256: Option<String>,
 }
 
 impl Toolchain {
@@ -183,30 +206,53 @@ impl Prefix {
         self.for_role(Role::Compiler).folder.join("archfit-bin")
     }
 
-    /// The packages that `wanted` files come from, each with the folder that it was extracted to.
-    pub fn owners(
-        &self,
-        wanted: &BTreeSet<&Path>,
-        lock: &Lock,
-    ) -> Result<BTreeMap<String, PathBuf>> {
+    /// The origin of each of `shipped` that lies in this prefix. Fails unless the file is as its
+    /// package installed it.
+    pub fn check_files(&self, shipped: &BTreeSet<PathBuf>, lock: &Lock) -> Result<Vec<Origin>> {
+        let own = shipped.iter().filter_map(|path| path.strip_prefix(&self.folder).ok()).collect();
+        let origins = self.origins(&own, lock)?;
+        for name in own {
+            let path = self.folder.join(name);
+            let expected = origins.get(name).and_then(|origin| origin.sha256.as_deref());
+            ensure!(
+                expected == Some(cache::digest_of(&path)?.hex()),
+                hinted(
+                    format!("{} is damaged: no locked package has those bytes", path.display()),
+                    format!("run `{} cache clear packages`, and build again", tool::name())
+                )
+            );
+        }
+        Ok(origins.into_values().collect())
+    }
+
+    fn origins(&self, wanted: &BTreeSet<&Path>, lock: &Lock) -> Result<BTreeMap<PathBuf, Origin>> {
+        let mut origins = BTreeMap::new();
+        if wanted.is_empty() {
+            return Ok(origins);
+        }
         // The installer's records run to tens of megabytes, and the answer never changes.
-        let memo = self.folder.join("archfit-owners").join(Digest::of_debug(wanted).short());
-        if let Some(owners) =
+        let key = cache::key(&tool::identity()?, wanted);
+        let memo = self.folder.join("archfit-origins").join(key.short());
+        if let Some(origins) =
             fs::read(&memo).ok().and_then(|json| serde_json::from_slice(&json).ok())
         {
-            return Ok(owners);
+            return Ok(origins);
         }
-        let mut owners = BTreeMap::new();
-        for package in &lock.packages {
+        for package in lock.all_packages() {
             let record =
                 format!("conda-meta/{}-{}-{}.json", package.name, package.version, package.build());
             let Ok(json) = fs::read(self.folder.join(record)) else { continue };
-            let installed: Installed = serde_json::from_slice(&json)?;
-            if installed.files.iter().any(|file| wanted.contains(file.as_path())) {
-                owners.insert(package.name.clone(), installed.extracted_package_dir);
+            let Installed { extracted_package_dir, paths_data } = serde_json::from_slice(&json)?;
+            for file in paths_data.paths.into_iter().filter(|it| wanted.contains(&*it.path)) {
+                let origin = Origin {
+                    package: package.name.clone(),
+                    extracted: extracted_package_dir.clone(),
+                    sha256: file.sha256_in_prefix.or(file.sha256),
+                };
+                origins.insert(file.path, origin);
             }
         }
-        files::write(&memo, &serde_json::to_vec(&owners)?).map(|()| owners)
+        files::write(&memo, &serde_json::to_vec(&origins)?).map(|()| origins)
     }
 
     pub fn holds(&self, path: &Path) -> bool {

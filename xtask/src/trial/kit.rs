@@ -18,7 +18,7 @@ use crate::toolchain::Kit;
 use crate::workspace::{Paths, Project};
 
 const CONFIG: &str = include_str!("../../kit/docker/images.yaml");
-const LOCK: &str = include_str!("../../kit/docker/locks/probe.lock");
+const LOCK: &str = Kit::LOCK;
 
 /// The embedded one, or else one that is compiled into the cache the first time.
 pub(super) fn get() -> Result<Kit> {

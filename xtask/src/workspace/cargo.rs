@@ -1,7 +1,7 @@
 //! Asks Cargo about a workspace.
 
 use std::env;
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use cargo_metadata::PackageId;
@@ -47,7 +47,7 @@ pub(super) fn target_folder(root: &Path) -> Result<PathBuf> {
     let settings =
         cargo_config2::Config::load_with_cwd(root).context("cannot read Cargo's config")?;
     if let Some(folder) = settings.build.target_dir {
-        return Ok(root.join(folder));
+        return Ok(without_dots(&root.join(folder)));
     }
     let has_manifest = |folder: &Path| folder.join("Cargo.toml").exists();
     let may_be_member = has_manifest(root) && root.ancestors().skip(1).any(has_manifest);
@@ -56,6 +56,37 @@ pub(super) fn target_folder(root: &Path) -> Result<PathBuf> {
     }
     let manifest = ask(root, &["locate-project", "--workspace", "--message-format=plain"])?;
     Ok(Path::new(manifest.trim_end()).with_file_name("target"))
+}
+
+/// So that its start says whether it lies in a folder. Only a link before `..` is followed.
+fn without_dots(path: &Path) -> PathBuf {
+    let mut plain = PathBuf::new();
+    for part in path.components() {
+        if part == Component::ParentDir {
+            plain = plain.canonicalize().unwrap_or(plain);
+            plain.pop();
+        } else {
+            plain.push(part);
+        }
+    }
+    plain
+}
+
+/// The local files and folders that Cargo watches for `binaries`, from the dep-info file that it
+/// writes beside each for other build systems. `None` if one is missing.
+pub(super) fn inputs_of<'a>(
+    root: &Path,
+    binaries: impl Iterator<Item = &'a PathBuf>,
+) -> Option<Vec<PathBuf>> {
+    let settings = cargo_config2::Config::load_with_cwd(root).ok()?;
+    let base = root.join(settings.build.dep_info_basedir.unwrap_or_default());
+    let mut inputs = Vec::new();
+    for binary in binaries {
+        let rule = std::fs::read_to_string(binary.with_extension("d")).ok()?.replace("\\ ", "\0");
+        let paths = rule.trim_end().split_once(": ")?.1.split(' ');
+        inputs.extend(paths.map(|path| without_dots(&base.join(path.replace('\0', " ")))));
+    }
+    Some(inputs)
 }
 
 pub(super) fn ask(root: &Path, arguments: &[&str]) -> Result<String> {
@@ -155,17 +186,14 @@ impl config::Cargo {
 
 /// An entry of Cargo.lock.
 #[derive(serde::Deserialize)]
-pub struct LockedPackage {
+pub(super) struct LockedPackage {
     pub name: String,
     /// `None` for a crate in a folder of this machine.
     pub source: Option<String>,
-    /// Each a name, and then a version where the name alone is ambiguous.
-    #[serde(default)]
-    pub dependencies: Vec<String>,
 }
 
 /// What the Cargo.lock in `root`, or in the workspace above it, lists.
-pub fn locked_packages(root: &Path) -> Result<Vec<LockedPackage>> {
+pub(super) fn locked_packages(root: &Path) -> Result<Vec<LockedPackage>> {
     #[derive(serde::Deserialize)]
     struct Lock {
         package: Vec<LockedPackage>,

@@ -14,13 +14,7 @@ use crate::support::hint::hinted;
 
 /// Without git's folder and any target folder.
 pub fn copy_sources(from: &Paths, to: &Path) -> Result<()> {
-    let is_source = |entry: &walkdir::DirEntry| {
-        let path = entry.path();
-        entry.file_name() != ".git"
-            && path != from.target
-            && path != to
-            && !path.join("CACHEDIR.TAG").exists()
-    };
+    let is_source = |entry: &walkdir::DirEntry| !from.holds_no_source(entry) && entry.path() != to;
     for entry in WalkDir::new(&from.root).into_iter().filter_entry(is_source) {
         let entry = entry?;
         let copy = to.join(entry.path().strip_prefix(&from.root)?);

@@ -1,5 +1,6 @@
 //! Asks git about a workspace. A workspace without git, or without a commit, is fine.
 
+use std::collections::BTreeSet;
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
@@ -77,6 +78,23 @@ pub(super) fn changes(top: &Path, skipped: &Path) -> Result<Vec<Change>> {
         }
     }
     Ok(changes)
+}
+
+pub(super) fn tracked(top: &Path) -> BTreeSet<PathBuf> {
+    list(top, &["--recurse-submodules"])
+}
+
+/// Below `folder`. A folder that is ignored whole stands for all that it holds.
+pub fn ignored(folder: &Path) -> BTreeSet<PathBuf> {
+    list(folder, &["--others", "--ignored", "--exclude-standard", "--directory"])
+}
+
+/// Empty outside a repository.
+fn list(folder: &Path, options: &[&str]) -> BTreeSet<PathBuf> {
+    let listing = git(folder).args(["ls-files", "-z"]).args(options).output();
+    let listing = listing.map(|output| output.stdout).unwrap_or_default();
+    let names = listing.split(|&byte| byte == 0).filter(|name| !name.is_empty());
+    names.map(|name| folder.join(OsStr::from_bytes(name))).collect()
 }
 
 fn git(folder: &Path) -> Command {

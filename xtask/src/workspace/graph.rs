@@ -1,19 +1,25 @@
 //! The crates that one build compiles, and what they ask of CUDA.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use archfit::gpu::CudaVersion;
-use xshell::Shell;
-
-use super::{Project, cargo, manifests};
-use crate::support::digest::Digest;
-use crate::support::files;
+use anyhow::{Result, anyhow};
 use archfit::binary::gpu_libraries::CudaLibrary;
+use archfit::gpu::CudaVersion;
+use xshell::{Cmd, Shell};
 
-/// The features that are on, by each crate's name and version.
+use super::cargo;
+
+/// By each crate's name and version.
 #[derive(Default)]
-pub struct Graph(BTreeMap<(String, String), BTreeSet<String>>);
+pub struct Graph(BTreeMap<(String, String), Crate>);
+
+#[derive(Default)]
+struct Crate {
+    features: BTreeSet<String>,
+    /// `None` unless it is a member or a path dependency.
+    folder: Option<PathBuf>,
+}
 
 /// Why Cargo could not give a graph.
 pub enum GraphError {
@@ -41,53 +47,50 @@ pub struct Cudarc {
 impl Graph {
     /// Of a build with the arguments `selection`.
     pub fn read(root: &Path, selection: &[String]) -> Result<Self, GraphError> {
-        Self::ask_cargo(root, selection).map(|tree| Self::parse(&tree))
-    }
-
-    /// The same, without a call to Cargo if no manifest has changed since an earlier one.
-    pub fn remembered(project: &Project, selection: &[String]) -> Result<Self, GraphError> {
-        let (root, work) = (&project.paths.root, project.paths.work());
-        let Some(inputs) = manifests::digest(project).filter(|_| work.exists()) else {
-            return Self::read(root, selection);
-        };
-        let note = work.join("graphs").join(Digest::of_debug(&selection).short());
-        let noted = std::fs::read_to_string(&note).unwrap_or_default();
-        if let Some(tree) = noted.strip_prefix(inputs.hex()) {
-            return Ok(Self::parse(tree));
-        }
-        let tree = Self::ask_cargo(root, selection)?;
-        let _ = files::write(&note, format!("{}{tree}", inputs.hex()).as_bytes());
-        Ok(Self::parse(&tree))
-    }
-
-    fn ask_cargo(root: &Path, selection: &[String]) -> Result<String, GraphError> {
-        let run = |offline: Option<&str>| {
-            let shell = Shell::new()?;
-            let tree = cargo::command(&shell, root)
-                .args(["tree", "--edges=no-dev", "--prefix=none", "--color=never"])
-                .arg("--format={f}|{p}");
-            tree.args(selection).args(offline).ignore_status().output()
-        };
+        let shell = Shell::new().map_err(|error| GraphError::Other(error.to_string()))?;
+        let tree = || cargo::command(&shell, root).args(["tree", "--edges=no-dev"]).args(selection);
         // The graph needs each crate's manifest, so a first run may have to fetch some.
-        let offline = run(Some("--offline")).ok().filter(|output| output.status.success());
-        let output = offline.map_or_else(|| run(None), Ok);
+        Self::ask(tree().arg("--offline")).or_else(|_| Self::ask(tree()))
+    }
+
+    /// The crates whose code can end up in the binaries: no macro, and nothing of a build script's.
+    pub fn linked(cargo: Cmd, selection: &[String]) -> Result<Self> {
+        let tree = cargo.args(["tree", "--edges=normal,no-proc-macro"]).args(selection);
+        Self::ask(tree).map_err(|error| match error {
+            GraphError::StaleLock => anyhow!("Cargo.lock does not match Cargo.toml"),
+            GraphError::Other(said) => anyhow!("Cargo cannot resolve the crates:\n{said}"),
+        })
+    }
+
+    fn ask(cargo_tree: Cmd) -> Result<Self, GraphError> {
+        let tree = cargo_tree.args(["--prefix=none", "--color=never", "--format={f}|{p}|"]);
+        let output = tree.ignore_status().output();
         let output = output.map_err(|error| GraphError::Other(error.to_string()))?;
         let stderr = String::from_utf8_lossy(&output.stderr);
         match output.status.success() {
-            true => Ok(String::from_utf8_lossy(&output.stdout).into_owned()),
+            true => Ok(Self::parse(&String::from_utf8_lossy(&output.stdout))),
             false if stderr.contains("--locked was passed") => Err(GraphError::StaleLock),
             false => Err(GraphError::Other(stderr.trim().to_owned())),
         }
     }
 
+    /// A line is such as `std,alloc|app v1.0.0 (/home/me/app)|`.
     fn parse(tree: &str) -> Self {
         let mut graph = Self::default();
         for (features, package) in tree.lines().filter_map(|line| line.split_once('|')) {
-            let mut words = package.split(' ').map(str::to_owned);
+            let mut words = package.split([' ', '|']).map(str::to_owned);
             let key = (words.next().unwrap_or_default(), words.next().unwrap_or_default());
-            graph.0.entry(key).or_default().extend(features.split(',').map(str::to_owned));
+            let entry = graph.0.entry(key).or_default();
+            entry.features.extend(features.split(',').map(str::to_owned));
+            let folder = package.split_once(" (/").and_then(|(_, rest)| rest.rsplit_once(")|"));
+            entry.folder = folder.map(|(folder, _)| Path::new("/").join(folder));
         }
         graph
+    }
+
+    /// Each name, with its folder.
+    pub fn local_crates(&self) -> impl Iterator<Item = (&str, &Path)> {
+        self.0.iter().filter_map(|((name, _), it)| Some((&**name, it.folder.as_deref()?)))
     }
 
     /// Each name, with a version such as `v1.0.0`.
@@ -101,7 +104,8 @@ impl Graph {
 
     pub fn cudarc(&self) -> Option<Cudarc> {
         let copies = self.0.iter().filter(|((name, _), _)| name == "cudarc");
-        let features: BTreeSet<&str> = copies.flat_map(|(_, on)| on).map(String::as_str).collect();
+        let features: BTreeSet<&str> =
+            copies.flat_map(|(_, it)| &it.features).map(String::as_str).collect();
         let linking = match features.contains("dynamic-linking") {
             true => Linking::Dynamic,
             false if features.contains("static-linking") => Linking::Static,
@@ -130,7 +134,7 @@ impl Cudarc {
     }
 
     /// The toolkits that the workspace's cudarc has bindings for, with these features on.
-    pub fn known_versions(root: &Path, features: &[String]) -> anyhow::Result<Vec<CudaVersion>> {
+    pub fn known_versions(root: &Path, features: &[String]) -> Result<Vec<CudaVersion>> {
         let features = format!("--features={}", features.join(","));
         let arguments =
             ["metadata", "--format-version=1", "--filter-platform=host-tuple", &features];

@@ -7,14 +7,14 @@ pub mod cpu_level;
 mod dockerignore;
 mod git;
 pub mod graph;
-pub mod manifests;
 mod paths;
 mod project;
-mod uncommitted;
+mod sources;
 
-pub use checkout::Checkout;
+pub use checkout::{Checkout, Uncommitted};
 pub use copy::{check_self_contained, copy_sources};
 pub use dockerignore::Dockerignore;
+pub use git::ignored as ignored_by_git;
 pub use paths::Paths;
 pub use project::Project;
-pub use uncommitted::Uncommitted;
+pub use sources::Sources;

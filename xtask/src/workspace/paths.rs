@@ -73,6 +73,13 @@ impl Paths {
         self.target.join("archfit")
     }
 
+    /// Whether it is git's own folder, or a target folder.
+    pub(super) fn holds_no_source(&self, entry: &walkdir::DirEntry) -> bool {
+        entry.file_name() == ".git"
+            || entry.path() == self.target
+            || entry.file_type().is_dir() && entry.path().join("CACHEDIR.TAG").exists()
+    }
+
     /// Keeps other runs out of this workspace's outputs for as long as it lives.
     pub fn exclusive(&self) -> Result<File> {
         files::lock(&self.work().join("run.lock"))

@@ -14,12 +14,15 @@ use super::cpu_level;
 use super::git::History;
 use super::paths::Paths;
 use crate::config::{self, Config, Stamp, Variant};
+use crate::support::digest::Digest;
 use crate::support::hint::{Explain, hinted};
 use crate::support::yaml;
 
 pub struct Project {
     pub paths: Paths,
     pub config: Config,
+    /// Of the file that `config` was read from, if there is one.
+    config_digest: Option<Digest>,
     metadata: OnceLock<Metadata>,
     /// One for each variant.
     cpu_levels: OnceLock<Vec<Option<CpuLevel>>>,
@@ -31,6 +34,7 @@ impl Project {
         Self {
             paths,
             config,
+            config_digest: None,
             metadata: OnceLock::new(),
             cpu_levels: OnceLock::new(),
             history: OnceLock::new(),
@@ -53,7 +57,14 @@ impl Project {
         File::open(paths.root.join(config::PATH))
             .and_then(|file| file.take(yaml::LARGEST_FILE as u64 + 1).read_to_end(&mut bytes))
             .with_context(|| format!("cannot read {}", config::PATH))?;
-        Ok(Self::new(paths, Config::parse(&bytes)?))
+        let config_digest = Some(Digest::of(&bytes));
+        Ok(Self { config_digest, ..Self::new(paths, Config::parse(&bytes)?) })
+    }
+
+    /// A run may have waited long for another since it read the config.
+    pub(super) fn has_current_config(&self) -> bool {
+        let now = Digest::of_file(&self.paths.root.join(config::PATH)).ok();
+        self.config_digest.is_none() || self.config_digest == now
     }
 
     pub fn commit(&self) -> Option<&str> {
@@ -73,7 +84,8 @@ impl Project {
         let metadata = self.metadata()?;
         match self.config.variants.iter().find(|variant| variant.cargo.builds_something()) {
             Some(variant) => Ok(metadata.packages_for(&variant.cargo)?.first().copied()),
-            None => Ok(metadata.packages.first().filter(|_| metadata.packages.len() == 1)),
+            None if metadata.packages.len() == 1 => Ok(metadata.packages.first()),
+            None => Ok(None),
         }
     }
 

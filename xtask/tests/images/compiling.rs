@@ -1,6 +1,7 @@
 //! What is compiled is this checkout's code, for the CPU that the catalog names.
 
-use std::fs::File;
+use std::fs::{self, File, Permissions};
+use std::os::unix::fs::PermissionsExt;
 use std::process::Command;
 use std::time::{Duration, SystemTime};
 
@@ -49,7 +50,7 @@ fn two_checkouts_with_one_target_folder_each_ship_their_own_code() {
 
 #[test]
 #[ignore = "needs the toolchain and Docker: run `cargo xtask ci`"]
-fn cargo_is_left_out_only_while_nothing_that_it_watches_has_changed() {
+fn each_input_that_changes_is_compiled_and_a_second_run_compiles_nothing() {
     let workspace = printing("one", "cargo: { package: app }");
     workspace.edit("Cargo.toml", "[package]", "[workspace]\n[package]");
     workspace.write(
@@ -72,14 +73,13 @@ fn cargo_is_left_out_only_while_nothing_that_it_watches_has_changed() {
     );
     workspace.write("my parts/a", "");
     workspace.write("a note", "n");
-    let calls_cargo = |variables: &[(&str, &str)]| {
+    let compiles = |variables: &[(&str, &str)]| {
         let mut tool = workspace.tool();
         let run = Run::of(tool.args(["images", "cpu", "--no-smoke"]).envs(variables.to_vec()));
-        run.succeeds().stderr.contains("Building the Rust code")
+        run.succeeds().stderr.contains("app v0.0.0")
     };
     let gives = |variables: &[(&str, &str)], expected: &str| {
-        assert!(calls_cargo(variables), "{expected}");
-        assert!(!calls_cargo(&[variables, &[("UNREAD", expected)]].concat()), "{expected}");
+        assert!(compiles(variables) && !compiles(variables), "{expected}");
         assert_eq!(output_of(&workspace), expected);
     };
     gives(&[], "one 1 n");
@@ -90,30 +90,38 @@ fn cargo_is_left_out_only_while_nothing_that_it_watches_has_changed() {
     workspace.write("my parts/b", "");
     gives(&[], "two 2 m");
     gives(&[("FOR_SCRIPT", "s")], "two 2s m");
-    gives(&[], "two 2 m");
     gives(&[("FOR_RUSTC", "r")], "two 2 mr");
-    gives(&[], "two 2 m");
-    gives(&[("CARGO_PROFILE_RELEASE_DEBUG_ASSERTIONS", "true")], "two 2 m!");
-    gives(&[], "two 2 m");
     workspace.write(".cargo/config.toml", "profile.release.debug-assertions = true");
     gives(&[], "two 2 m!");
+}
 
-    for entry in walkdir::WalkDir::new(workspace.path("target")).into_iter().flatten() {
-        if entry.path().to_string_lossy().contains("archfit-binaries/")
-            && entry.file_name() == "app"
-        {
-            std::fs::remove_file(entry.path()).unwrap();
-            std::fs::write(entry.path(), "damaged").unwrap();
-        }
-    }
-    gives(&[], "two 2 m!");
+#[test]
+#[ignore = "needs the toolchain and Docker: run `cargo xtask ci`"]
+fn the_users_own_cache_or_wrapper_is_used_and_no_server_is_left() {
+    let workspace = printing("one", "cargo: { package: app }");
+    let build = |name: &str, path: &str| {
+        let _ = fs::remove_dir_all(workspace.path("target"));
+        let mut tool = workspace.tool();
+        Run::of(tool.args(["images", "cpu", "--no-smoke"]).env(name, workspace.path(path)))
+            .succeeds();
+        image(&workspace, "cpu").digest().clone()
+    };
+    let first = build("SCCACHE_DIR", "own cache");
+    assert!(
+        workspace.path("own cache").exists()
+            && !workspace.path("target/archfit/sccache/cache").exists()
+    );
+    let setting = format!("SCCACHE_DIR={}", workspace.path("own cache").display());
+    crate::wait_until(|| {
+        let processes = fs::read_dir("/proc").unwrap().flatten();
+        let mut environments = processes.flat_map(|it| fs::read(it.path().join("environ")));
+        !environments.any(|it| memchr::memmem::find(&it, setting.as_bytes()).is_some())
+    });
 
-    // Cargo watches a whole package whose script names nothing, and reruns one that names no file.
-    for script in ["", "cargo::rerun-if-changed=no such file"] {
-        let main = format!("fn main() {{ println!(\"cargo::rustc-env=FROM_SCRIPT=\n{script}\") }}");
-        workspace.write("build.rs", main);
-        assert!(calls_cargo(&[]) && calls_cargo(&[]), "{script}");
-    }
+    workspace.write("wrapper", "#!/bin/sh\necho \"$3\" >>\"$0.log\"\nexec \"$@\"");
+    fs::set_permissions(workspace.path("wrapper"), Permissions::from_mode(0o755)).unwrap();
+    assert_eq!(build("RUSTC_WRAPPER", "wrapper"), first);
+    assert!(workspace.read("wrapper.log").ends_with("words\napp\n"));
 }
 
 #[test]

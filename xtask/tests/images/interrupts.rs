@@ -5,21 +5,11 @@ use std::io::Write;
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Child, Command, Stdio};
-use std::thread::sleep;
-use std::time::Duration;
 
 use rustix::process::{Pid, Signal, kill_process_group};
 
 use crate::support::{Run, Workspace, docker};
-
-#[track_caller]
-fn wait_until(is_so: impl Fn() -> bool) {
-    let is_so_soon = |_| {
-        sleep(Duration::from_millis(100));
-        is_so()
-    };
-    assert!((0..3000).any(is_so_soon), "it never came to that");
-}
+use crate::wait_until;
 
 fn start(command: &mut Command) -> Child {
     command.stdin(Stdio::piped()).stderr(Stdio::null()).process_group(0).spawn().unwrap()

@@ -5,6 +5,7 @@ mod audit;
 mod bases;
 mod bundle;
 mod caches;
+mod checkout;
 mod compiling;
 mod faults;
 mod files;
@@ -42,6 +43,15 @@ fn built() -> Workspace {
     copy(&KERNELS, &workspace.path("target"));
     workspace.run_without_engine(&["images", "--no-smoke"]).succeeds();
     workspace
+}
+
+#[track_caller]
+fn wait_until(is_so: impl Fn() -> bool) {
+    let is_so_soon = |_| {
+        std::thread::sleep(std::time::Duration::from_millis(100));
+        is_so()
+    };
+    assert!((0..3000).any(is_so_soon), "it never came to that");
 }
 
 fn cache_folder() -> std::path::PathBuf {

@@ -72,15 +72,17 @@ fn program(archs: &str) -> Workspace {
     workspace
 }
 
+/// sccache logs each library that it finds or compiles.
 fn build(workspace: &Workspace) -> Run {
-    Run::of(workspace.tool().args(["images", "cuda-legacy"]).env("CARGO_TERM_COLOR", "never"))
+    Run::of(workspace.tool().args(["images", "cuda-legacy"]).env("SCCACHE_LOG", "debug"))
 }
 
-/// Each of the program's crates that Cargo compiled, and how often.
-fn compiled(run: &Run) -> String {
+/// The libraries that the last build took from sccache, and how often.
+fn reused(workspace: &Workspace) -> String {
+    let log = workspace.read("target/archfit/sccache/log");
     let mut counts: BTreeMap<&str, u32> = BTreeMap::new();
-    for line in run.stderr.lines().filter(|line| line.contains(" v0.0.0 ")) {
-        *counts.entry(line.split_whitespace().nth(1).unwrap()).or_default() += 1;
+    for (start, _) in log.lines().filter_map(|line| line.split_once("]: Cache hit")) {
+        *counts.entry(start.rsplit('[').next().unwrap()).or_default() += 1;
     }
     Vec::from_iter(counts.iter().map(|(name, count)| format!("{name} {count}"))).join(", ")
 }
@@ -93,20 +95,18 @@ fn simulate(workspace: &Workspace, gpus: &[&str], arguments: &[&str]) -> Run {
 
 #[test]
 #[ignore = "needs the toolchain and Docker: run `cargo xtask ci`"]
-fn each_gpu_gets_its_own_build_and_only_what_depends_on_the_arch_is_compiled_again() {
+fn each_gpu_gets_its_own_build_and_a_library_that_is_the_same_in_all_is_compiled_once() {
     let workspace = program("[75, 80]");
-    let first = build(&workspace)
-        .succeeds()
-        .logs(&["`app` on the build sm_75", "`app` on the build sm_80"]);
-    let twice = "above 1, app 2, by_env 2, by_macro 2, kernels 2, macros 2, plain 1, scripted 1";
-    assert_eq!(compiled(&first), twice);
-    assert_eq!(compiled(&build(&workspace).succeeds()), "");
+    build(&workspace).succeeds().logs(&["`app` on the build sm_75", "`app` on the build sm_80"]);
+    assert_eq!(reused(&workspace), "above 1, plain 1, scripted 1");
+    assert!(!build(&workspace).succeeds().stderr.contains(" v0.0.0 "));
 
     workspace.edit("docker/images.yaml", "[75, 80]", "[75, 80, 90]");
-    let further = build(&workspace).succeeds();
-    assert_eq!(compiled(&further), "app 1, by_env 1, by_macro 1, kernels 1, macros 1");
+    build(&workspace).succeeds();
+    assert_eq!(reused(&workspace), "above 1, plain 1, scripted 1");
     workspace.edit("above/src/lib.rs", "pub use plain::TEXT", "pub const TEXT: &str = \"sm\"");
-    assert_eq!(compiled(&build(&workspace).succeeds()), "above 1, app 3");
+    build(&workspace).succeeds();
+    assert_eq!(reused(&workspace), "above 2");
 
     for (gpus, output, log) in [
         (&["T4"][..], "sm 75 75 75 1, 9, --help", "on T4; build sm_75\n"),
@@ -163,17 +163,4 @@ fn stale_ptx_fails_the_audit_though_it_would_run_and_a_build_that_fails_fails_th
         .fails_with(&["`app` on the build sm_90: the smoke command failed", "1 finding"]);
     // PTX takes the older build to both.
     assert!(simulate(&workspace, &["A100", "H100"], &[]).stdout.starts_with("arch 80 80 80 1, 9,"));
-}
-
-#[test]
-#[ignore = "needs the toolchain and Docker: run `cargo xtask ci`"]
-fn another_package_costs_only_the_crates_that_could_have_seen_it() {
-    let workspace = program("[80]");
-    let build =
-        || workspace.run_without_engine(&["images", "cuda-legacy", "--no-smoke"]).succeeds();
-    build();
-    workspace.edit("docker/images.yaml", "smoke:", "packages: [cuda-nvrtc]\n    smoke:");
-    workspace.run(&["lock"]).succeeds();
-    // The macro is local and mentions CUDA, so it could have read CUDA_HOME too.
-    assert_eq!(compiled(&build()), "app 1, by_macro 1, kernels 1, macros 1");
 }

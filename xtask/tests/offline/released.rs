@@ -3,6 +3,7 @@
 use std::fs;
 use std::process::ExitCode;
 
+use archfit_xtask::internals::System;
 use archfit_xtask::locks::Lock;
 use archfit_xtask::oci::Layout;
 use archfit_xtask::record::Record;
@@ -59,7 +60,7 @@ fn its_config_and_locks_pass_the_check_and_open_whole() {
 fn its_record_opens_whole() {
     let workspace = Workspace::empty();
     workspace.write("archfit-record.json", sample("record.json"));
-    let record = Record::read(&Layout::at(&workspace.path(""))).unwrap();
+    let record = Record::read_for(&Layout::at(&workspace.path("")), System::DEFAULT).unwrap();
     assert_keeps(&serde_json::to_value(record).unwrap(), &sample_json("record.json"));
 }
 

@@ -98,20 +98,12 @@ fn passing_the_checks_again_does_not_bring_back_a_lost_source() {
 
 #[test]
 #[ignore = "needs Docker and the test tools: run `cargo xtask ci`"]
-fn a_record_of_the_first_release_counts_as_far_as_it_vouches() {
+fn a_pass_of_an_older_release_does_not_stand() {
     let stage = Stage::new();
-    let remove =
-        |object: &mut Value, key: &str| drop(object.as_object_mut().unwrap().remove(key).unwrap());
-    stage.edit_record("cpu", |record| {
-        remove(&mut record["source"], "uncommitted");
-        remove(&mut record["audit"], "settings");
-        remove(&mut record["smoke"], "settings");
-    });
-    stage.publish(&["--dry-run"]).succeeds();
-    stage.edit_record("cpu", |record| record["source"]["dirty"] = true.into());
-    assert_refused(&stage, "its record does not list them");
-    stage.edit_record("cpu", |record| record["smoke"]["gate"] = record["digest"].clone());
+    stage.edit_record("cpu", |record| record["smoke"]["settings"] = record["digest"].clone());
     assert_refused(&stage, "no passing smoke test record");
+    stage.edit_record("cpu", |record| record["audit"]["settings"] = Value::Null);
+    assert_refused(&stage, "no passing audit record");
 }
 
 #[test]

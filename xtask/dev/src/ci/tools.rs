@@ -8,6 +8,8 @@ use archfit_xtask::internals::{Prefix, Solver, System, cache, hinted};
 use archfit_xtask::locks::Lock;
 
 const TOOLS_LOCK: &str = "docker/test-tools.lock";
+/// The tool embeds it.
+const SCCACHE_LOCK: &str = "xtask/kit/sccache.lock";
 /// cuda-compat is a real libcuda, and cuda-driver-dev is NVIDIA's stub of it.
 const TOOLS: [&str; 15] = [
     "actionlint",
@@ -28,9 +30,14 @@ const TOOLS: [&str; 15] = [
 ];
 
 pub(super) fn write_lock(root: &Path, host: System) -> Result<()> {
-    let specs = specs()?;
-    let packages = Solver::new(&cache::folder()?, host)?.solve(&specs, None, &[])?.packages()?;
-    Lock::new("test-tools", host, &[], &specs, packages).write(&root.join(TOOLS_LOCK))
+    let solver = Solver::new(&cache::folder()?, host)?;
+    for (name, specs, path) in
+        [("test-tools", specs()?, TOOLS_LOCK), ("sccache", vec!["sccache".parse()?], SCCACHE_LOCK)]
+    {
+        let packages = solver.solve(&specs, None, &[])?.packages()?;
+        Lock::new(name, host, &[], &specs, packages).write(&root.join(path))?;
+    }
+    Ok(())
 }
 
 pub(super) fn install(root: &Path, host: System) -> Result<Prefix> {

@@ -4,24 +4,20 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 use archfit::text::printable;
-use xshell::Shell;
 
 use crate::support::finding::Finding;
+use crate::workspace::ignored_by_git;
 
 const MOST_NAMED: usize = 8;
 
 /// `shipped` paths start at `root`. Outside a repository, nothing is ignored.
 pub(super) fn by_git(root: &Path, shipped: &[&str]) -> Option<Finding> {
-    let shell = Shell::new().ok()?;
-    shell.change_dir(root);
-    let list = ["ls-files", "--others", "--ignored", "--exclude-standard", "--directory", "-z"];
-    let listing = shell.cmd("git").args(list).ignore_stderr().output().ok()?.stdout;
-    let listing = String::from_utf8_lossy(&listing);
-    let ignored: BTreeSet<&Path> = listing.split_terminator('\0').map(Path::new).collect();
-
+    let ignored = ignored_by_git(root);
     let mut named = BTreeSet::new();
     for path in shipped {
-        let found = Path::new(path).ancestors().find(|path| ignored.contains(path));
+        let found = Path::new(path)
+            .ancestors()
+            .find(|path| ignored.contains(&root.join(path)) && path.file_name().is_some());
         named.extend(found.map(|path| printable(&path.to_string_lossy())));
     }
     let mut list = Vec::from_iter(named.iter().take(MOST_NAMED).cloned()).join(", ");
