@@ -119,6 +119,8 @@ impl Decoder<'_, '_> {
 pub(super) fn hint(opcode: &str, modifiers: &mut Modifiers) -> Result<Action> {
     match opcode {
         "nanosleep" => _ = modifiers.take("u32"),
+        // The launch before this one has already finished.
+        "griddepcontrol" => _ = known(modifiers.one_of(&["wait", "launch_dependents"]))?,
         "prefetch" | "prefetchu" => {
             modifiers.space();
             modifiers.one_of(&["L1", "L2", "L2::evict_last", "L2::evict_normal"]);

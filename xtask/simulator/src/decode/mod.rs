@@ -55,7 +55,7 @@ impl<'a, 'b> Decoder<'a, 'b> {
             "st" => self.store(modifiers),
             "atom" | "red" => self.atomic(modifiers),
             "cvta" | "isspacep" => self.convert_address(modifiers),
-            "membar" | "fence" | "prefetch" | "prefetchu" | "nanosleep" => {
+            "membar" | "fence" | "prefetch" | "prefetchu" | "nanosleep" | "griddepcontrol" => {
                 access::hint(instruction.opcode, modifiers)
             }
             "bra" | "brx" | "call" | "ret" | "exit" | "trap" | "brkpt" => self.control(modifiers),
