@@ -34,7 +34,7 @@ Exit codes:
   1  any other failure
   2  usage
   3  wrong image for this GPU, driver or CPU
-  4  broken driver or damaged kernels
+  4  broken driver or damaged kernels; from inspect, the verdict is unknown
   5  on the CPU, though --require-gpu was given";
 
 /// Tells whether this image fits your GPU, and which tag to pull if it does not

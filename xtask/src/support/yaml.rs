@@ -136,7 +136,7 @@ impl Document {
         let path = RefCell::default();
         let walk = Walk { path: &path, stop, is_item: false };
         let error = walk.deserialize(serde_yaml::Deserializer::from_str(&self.text)).err()?;
-        error.location().filter(|_| error.to_string().contains(FOUND)).map(|at| at.line())
+        if error.to_string().contains(FOUND) { error.location().map(|at| at.line()) } else { None }
     }
 
     fn deepest_nesting(&self) -> usize {
