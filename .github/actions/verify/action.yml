@@ -14,6 +14,9 @@ inputs:
   previous:
     description: The last release of each image, one a line and in the same order.
     default: ""
+  command:
+    description: A command to run in each image, one word a line. In a GPU image it runs on simulated GPUs.
+    default: ""
   flags:
     description: Further flags, such as --allow-breaking.
     default: ""
@@ -31,6 +34,7 @@ runs:
         MAY_DIFFER: ${{ inputs.may-differ }}
         WAIVE: ${{ inputs.waive }}
         PREVIOUS: ${{ inputs.previous }}
+        COMMAND: ${{ inputs.command }}
         FLAGS: ${{ inputs.flags }}
         GH_TOKEN: ${{ inputs.token }}
         GH_REPO: ${{ github.action_repository || github.repository }}

@@ -23,7 +23,8 @@ add() {
 add --may-differ= "$MAY_DIFFER"
 add --waive= "$WAIVE"
 add --previous= "$PREVIOUS"
-arguments+=(--)
 add "" "$IMAGES"
+arguments+=(--)
+add "" "${COMMAND:-}"
 
 cargo-archfit verify "${arguments[@]}" | tee --append "$GITHUB_STEP_SUMMARY"

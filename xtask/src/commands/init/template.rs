@@ -54,8 +54,7 @@ fn program_keys(package: &Package, needs: &Needs) -> String {
         "cargo:\n  package: {:?}\n{}\n\
          image:\n  command: [{main:?}] # runs behind `archfit exec`\n\n\
          # Give a short run of your program here, and the smoke test executes its kernels.\n\
-         # smoke: [{main:?}, --your-arguments]\n\
-         # smoke-simulated: true\n",
+         # smoke: [{main:?}, --your-arguments]\n",
         package.name.as_str(),
         defaults.unwrap_or_default(),
     )
