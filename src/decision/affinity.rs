@@ -15,6 +15,8 @@ const MINOR_LABEL: &str = "nvidia.com/gpu.compute.minor";
 /// The present name, and the deprecated one that is all that older releases set.
 const DRIVER_LABELS: [&str; 2] =
     ["nvidia.com/cuda.driver-version.major", "nvidia.com/cuda.driver.major"];
+/// The newest CUDA that the driver serves, by the same two names. Each has `.major` and `.minor`.
+const CUDA_LABELS: [&str; 2] = ["nvidia.com/cuda.runtime-version", "nvidia.com/cuda.runtime"];
 /// Node Feature Discovery sets these, and GPU Feature Discovery needs it.
 const CPU_FEATURE_LABEL: &str = "feature.node.kubernetes.io/cpu-cpuid.";
 const MINORS: usize = 10;
@@ -75,7 +77,11 @@ impl NodeAffinity {
                     [true],
                 ));
             }
-            let choices = if image.gpu.is_some() { gpu_choices(&image) } else { vec![Vec::new()] };
+            let mut choices =
+                if image.gpu.is_some() { gpu_choices(&image) } else { vec![Vec::new()] };
+            if platform == Platform::Arm64 {
+                choices.extend(jetson_choices(&image));
+            }
             for gpu in choices {
                 terms.push(Term { requirements: [cpu.clone(), gpu].concat() });
             }
@@ -84,7 +90,7 @@ impl NodeAffinity {
     }
 }
 
-/// Node Feature Discovery leaves out SSE4.2 by default, so x86-64-v2 cannot be asked for.
+/// x86-64-v2 is not asked for: Node Feature Discovery has a label for it only from 0.19.
 fn cpu_features(level: Option<CpuLevel>) -> &'static [&'static str] {
     match level {
         None | Some(CpuLevel::Baseline | CpuLevel::V2) => &[],
@@ -126,6 +132,33 @@ fn gpu_choices(image: &Variant) -> Vec<Vec<Requirement>> {
             choice.push(requirement(label, Operator::Gt, [oldest.0.saturating_sub(1)]));
             choice.extend(newest.map(|newest| requirement(label, Operator::Lt, [newest.0 + 1])));
             choices.push(choice);
+        }
+    }
+    choices
+}
+
+/// A Jetson's driver label is `unknown`, which no `Gt` matches, so its CUDA version stands in.
+fn jetson_choices(image: &Variant) -> Vec<Vec<Requirement>> {
+    let mut choices = Vec::new();
+    // 11.0 is the newest Jetson.
+    for gpu in (0..=110).filter_map(Capability::from_sm).filter(|gpu| gpu.is_jetson()) {
+        let Some(oldest) = image.driver_needed(gpu).map(Branch::cuda) else { continue };
+        let chip = [
+            requirement(MAJOR_LABEL, Operator::In, [gpu.major()]),
+            requirement(MINOR_LABEL, Operator::In, [gpu.minor()]),
+        ];
+        for label in CUDA_LABELS {
+            let (major, minor) = (format!("{label}.major"), format!("{label}.minor"));
+            let mut add = |cuda: &[Requirement]| choices.push([&chip, cuda].concat());
+            if oldest.minor == 0 {
+                add(&[requirement(&major, Operator::Gt, [oldest.major - 1])]);
+            } else {
+                add(&[requirement(&major, Operator::Gt, [oldest.major])]);
+                add(&[
+                    requirement(&major, Operator::In, [oldest.major]),
+                    requirement(&minor, Operator::Gt, [oldest.minor - 1]),
+                ]);
+            }
         }
     }
     choices

@@ -19,7 +19,7 @@ pub struct Pick {
     pub switch_to: Switch,
     /// Set when the tag works only after a driver upgrade.
     pub min_driver: Option<Branch>,
-    /// Whether something must be put right before the tag is of use.
+    /// Whether the tag leaves out a GPU, or something must be put right before it is of use.
     pub warn: bool,
     pub reason: String,
     /// `fits` speaks of the chosen variant.
@@ -119,7 +119,9 @@ pub fn pick(catalog: &Catalog, devices: &[Device], driver: Option<Branch>) -> Op
     {
         reason += &format!(" for certain; {} may, which only its `doctor` can tell", variant.tag());
     }
-    let (min_driver, warn) = (advice.min_driver, advice.min_driver.is_some() || !drops.is_empty());
+    let min_driver = advice.min_driver;
+    let is_any_left_out = gpus.iter().any(|gpu| gpu.fits != Fit::Yes);
+    let warn = min_driver.is_some() || is_any_left_out || !drops.is_empty();
     Some(Pick {
         schema: SCHEMA,
         switch_to: advice.switch(),

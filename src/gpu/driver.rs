@@ -130,6 +130,11 @@ impl Branch {
         })
     }
 
+    /// The oldest CUDA version that a driver of this branch, or of a later one, reports.
+    pub(crate) fn cuda(self) -> CudaVersion {
+        first_release(|release| release.branch >= self).cuda
+    }
+
     /// The next branch that brought a newer CUDA or, beyond the table, a lower bound for it.
     pub(crate) fn next(self) -> Self {
         RELEASES
@@ -217,16 +222,40 @@ impl FromStr for Branch {
     type Err = ParseVersionError;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let lower = text.to_ascii_lowercase();
         let numbers: Option<Vec<u32>> =
-            text.trim().trim_start_matches(['r', 'R']).split('.').map(number).collect();
+            version_in(&lower).and_then(|version| version.split('.').map(number).collect());
         match numbers.as_deref() {
-            Some(&[branch @ 100..=9999, ..]) => Ok(Self::of_number(branch)),
+            Some(&[branch @ 100..=999, ..]) => Ok(Self::of_number(branch)),
             _ => Err(ParseVersionError {
                 text: text.to_owned(),
                 expected: "a driver version such as 550 or 550.144.03 (in nvidia-smi, \
                            \"Driver Version\" and not \"CUDA Version\")",
             }),
         }
+    }
+}
+
+/// The driver's version in a line of nvidia-smi or of /proc/driver/nvidia/version, or in a package's
+/// name or version.
+fn version_in(text: &str) -> Option<&str> {
+    const LABELS: [&str; 3] = ["driver version", "driver_version", "nvrm version"];
+    let mut words: Vec<&str> = match LABELS.iter().find_map(|label| text.split_once(label)) {
+        Some((_, rest)) => {
+            let mut words = rest.split([' ', '\t', '\r', '\n', ':', '|']);
+            Vec::from_iter(words.find(|word| word.starts_with(|c: char| c.is_ascii_digit())))
+        }
+        None => text.split_whitespace().collect(),
+    };
+    // `--query-gpu` prints it once for each GPU.
+    words.dedup();
+    let [word] = words[..] else { return None };
+    let word = word.trim_start_matches("nvidia-driver-").trim_start_matches('r');
+    match word.split_once('-') {
+        // A range is no revision.
+        Some((_, end)) if end.split('.').next().and_then(number) >= Some(100) => None,
+        Some((version, _revision)) => Some(version),
+        None => Some(word),
     }
 }
 

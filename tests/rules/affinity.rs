@@ -21,8 +21,8 @@ fn selects(affinity: &Value, node: &Labels) -> bool {
         let bound = || values[0].as_str().unwrap().parse::<u32>().unwrap();
         match expression["operator"].as_str().unwrap() {
             "In" => values.contains(&label.as_str().into()),
-            "Gt" => label.parse::<u32>().unwrap() > bound(),
-            "Lt" => label.parse::<u32>().unwrap() < bound(),
+            "Gt" => label.parse::<u32>().is_ok_and(|label| label > bound()),
+            "Lt" => label.parse::<u32>().is_ok_and(|label| label < bound()),
             other => panic!("{other}"),
         }
     };
@@ -96,4 +96,26 @@ fn a_node_without_a_gpu_gets_only_the_cpu_variant() {
         let affinity = serde_json::to_value(NodeAffinity::of(variant)).unwrap();
         assert_eq!(selects(&affinity, &node), variant.gpu.is_none());
     }
+}
+
+#[test]
+fn a_jetson_is_selected_by_its_cuda_version_because_its_driver_has_no_number() {
+    let selected = |toolkit: &str, (sass, ptx), gpu: &str, (major, minor): (u32, u32)| {
+        let support = GpuSupport::new(toolkit.parse().unwrap(), archs(sass, ptx));
+        let mut variant = catalog_of_two_platforms("cpu").variants.remove(0);
+        variant.platforms.get_mut(&Platform::Arm64).unwrap().gpu = Some(support);
+        let affinity = serde_json::to_value(NodeAffinity::of(&variant)).unwrap();
+        let mut node = labels(Cpu::new(Platform::Arm64, None), gpu.parse().unwrap(), "driver", 0);
+        node.insert("nvidia.com/cuda.driver.major".into(), "unknown".into());
+        node.insert("nvidia.com/cuda.runtime.major".into(), major.to_string());
+        node.insert("nvidia.com/cuda.runtime.minor".into(), minor.to_string());
+        selects(&affinity, &node)
+    };
+    assert!(selected("13.0", ("110", ""), "11.0", (13, 0)));
+    assert!(!selected("13.0", ("110", ""), "8.7", (13, 0)));
+    assert!(!selected("13.0", ("87", ""), "8.7", (12, 6)));
+    assert!(selected("12.6", ("87", ""), "8.7", (12, 2)));
+    let with_ptx =
+        [(12, 2), (12, 8), (13, 0)].map(|cuda| selected("12.8", ("", "80"), "8.7", cuda));
+    assert_eq!(with_ptx, [false, true, true]);
 }

@@ -1,6 +1,6 @@
 use std::fs;
 
-use archfit::gpu::{identify, lookup};
+use archfit::gpu::{Branch, identify, lookup};
 
 use crate::support::{data, sm};
 
@@ -83,4 +83,26 @@ fn only_a_name_says_that_the_cpu_is_arm() {
 #[test]
 fn a_refusal_repeats_no_control_character() {
     assert!(lookup("\x1b[2J").unwrap_err().to_string().starts_with(r"`\u{1b}[2J`"));
+}
+
+#[test]
+fn a_driver_is_found_as_people_paste_it() {
+    for text in [
+        "Driver Version: 550.120",
+        "| NVIDIA-SMI 545.29   Driver Version: 552.22   CUDA Version: 12.4     |",
+        "Driver Version                            : 550.120",
+        "NVRM version: NVIDIA UNIX x86_64 Kernel Module  550.120  Fri Sep 13 10:10:01 UTC 2024",
+        "driver_version\n550.120\n550.120\n",
+        "550.163.01-2",
+        "550.163.01-0ubuntu0.24.04.1",
+        "nvidia-driver-550-open",
+        "R550",
+    ] {
+        assert_eq!(text.parse().ok(), Some(Branch(550)), "{text}");
+    }
+    for text in
+        ["5800", "58", "CUDA Version: 12.4", "32.0.15.6094", "550-580", "550 580", "GTX 580"]
+    {
+        assert_eq!(text.parse::<Branch>().ok(), None, "{text}");
+    }
 }

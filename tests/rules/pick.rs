@@ -70,7 +70,13 @@ fn the_reason_says_what_is_left_to_do_and_warns_if_anything_is() {
         (&[][..], None, false, "no GPU is visible; in a container, pass --gpus all"),
         (&["8.6"], Some(580), false, "it fits card 8.6"),
         (&["6.1"], None, false, "it fits card 6.1, and needs a driver from 525 to 580"),
-        (&["3.7"], Some(470), false, "no GPU variant can use this GPU (card 3.7)"),
+        (&["3.7"], Some(470), true, "no GPU variant can use this GPU (card 3.7)"),
+        (
+            &["6.1", "12.0"],
+            Some(580),
+            true,
+            "it fits card 12.0; no variant fits every GPU, and this one leaves out card 6.1",
+        ),
         (
             &["12.0"],
             Some(570),

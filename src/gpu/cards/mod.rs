@@ -1,6 +1,7 @@
 //! The compute capability behind a card's name. A name that is not surely one NVIDIA card is refused.
 
 mod error;
+mod pasted;
 mod table;
 mod words;
 
@@ -58,10 +59,17 @@ pub fn lookup(text: &str) -> Result<Capability, LookupError> {
 /// Like [`lookup`], with what else a name says about the machine.
 pub fn identify(text: &str) -> Result<Card, LookupError> {
     let mut cards = Vec::new();
-    for part in text.split(['\n', ',', ';', '+', '&']) {
-        match typed_capability(part)? {
-            Some(capability) => cards.push(capability.into()),
-            None => cards.extend(named_cards(part, text)?),
+    let lines = text.lines().map(pasted::name_in_row);
+    for part in lines.flat_map(|line| line.split([',', ';', '+', '&'])) {
+        if let Some(capability) = typed_capability(part)? {
+            cards.push(capability.into());
+        } else if let Some((rest, stated)) = pasted::stated_capability(part)
+            && let Some(capability) = typed_capability(stated)?
+        {
+            cards.extend(named_cards(&rest, text)?);
+            cards.push(capability.into());
+        } else if !pasted::is_other_field(part) {
+            cards.extend(named_cards(part, text)?);
         }
     }
     let first = cards.first().ok_or_else(|| unknown(&words::split(text), text))?;

@@ -13,8 +13,8 @@ const OLD_LINES: &[&str] = &["fx", "go", "plex", "nforce", "processor", "xgl"];
 const CLOUD_WORDS: &[&str] = &["metal", "micro", "standard", "highgpu", "megagpu", "ultragpu"];
 /// Words that stand beside a model's name without changing its capability.
 const DETAILS: &str = "ada agx ampere blackwell cnx design developer device dgx edition embedded fe kit \
-    founders generation gpu hgx hopper igx laptop lhr max maxq mig mobile name nano notebook \
-    nvgpu nvlink nx oc pascal server super ti turing volta with workstation";
+    founders generation gpu hgx hopper igx laptop lhr max maxq memory mig mobile name nano \
+    notebook nvgpu nvlink nx oc pascal server super ti turing volta vram with workstation";
 /// The same, with digits before or after them: 80GB, SXM4, 2x, and vGPU profiles such as 24Q.
 const UNITS: &str = "b c d e g gb gddr gddrx gib hbm hbme mb mib nvl pcie q sxm v x";
 
