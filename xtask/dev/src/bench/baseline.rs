@@ -10,7 +10,7 @@ use anyhow::{Context, Result, ensure};
 use xshell::Shell;
 
 use archfit_xtask::internals::{
-    Explain, Plan, Project, System, gencode_arguments, hinted, progress,
+    Explain, Plan, Project, System, cargo, gencode_arguments, hinted, progress,
 };
 use archfit_xtask::oci::Digest;
 
@@ -24,10 +24,31 @@ pub(super) struct Baseline {
     builds: Vec<(String, Vec<String>)>,
 }
 
+/// `named`, or else the first `docker` on `PATH` that can build with BuildKit. A newer client needs
+/// the buildx plugin for that.
+pub(super) fn client(named: Option<&str>) -> Result<String> {
+    let (shell, path) = (Shell::new()?, std::env::var_os("PATH").unwrap_or_default());
+    let on_path = std::env::split_paths(&path).map(|it| it.join("docker").display().to_string());
+    let clients = named.map_or_else(|| Vec::from_iter(on_path), |named| vec![named.to_owned()]);
+    let has_buildkit = |client: &String| {
+        let build = shell.cmd(client).env("DOCKER_BUILDKIT", "1").stdin("FROM scratch\nENV A=1");
+        super::quietly(build.args(["build", "--output=type=tar,dest=-", "-"])).is_ok()
+    };
+    clients.into_iter().find(has_buildkit).explain(|| {
+        hinted(
+            "no Docker client here can build with BuildKit, which the baseline needs",
+            "start Docker and install its buildx plugin, or name another client with --docker",
+        )
+    })
+}
+
 impl Baseline {
     /// Makes the builder image, unless the engine has it for this toolchain.
     pub fn prepare(project: &Project, docker: &str) -> Result<Self> {
         let shell = Shell::new()?;
+        // The baseline builds offline, from what Cargo has downloaded here.
+        let fetch = ["fetch", "--locked", "--target", System::host()?.rust_target];
+        super::quietly(cargo::command(&shell, &project.paths.root).args(fetch))?;
         let rust = PathBuf::from(shell.cmd("rustc").args(["--print", "sysroot"]).read()?);
         let cargo = cargo_config2::Config::load_with_cwd(&project.paths.root)?;
         let cargo_home = cargo.cargo_home().context("there is no CARGO_HOME")?;
@@ -69,23 +90,14 @@ impl Baseline {
     }
 
     pub fn build_and_run(&self, workspace: &Path) -> Result<()> {
-        let one = |(tag, arguments): &(String, Vec<String>)| {
+        super::side_by_side(&self.builds, |(tag, arguments)| {
             let shell = Shell::new()?;
             shell.change_dir(workspace);
             let build = shell.cmd(&self.docker).env("DOCKER_BUILDKIT", "1");
             let build = build.args(["build", "--file=docker/baseline.Dockerfile", "--tag", tag]);
-            super::quietly(build.args(arguments).arg(".")).explain(|| {
-                hinted("the baseline failed", "--docker names a client that has BuildKit")
-            })?;
+            super::quietly(build.args(arguments).arg(".")).context("the baseline failed")?;
             super::quietly(shell.cmd(&self.docker).args(["run", "--rm", "--pull=never", tag]))
                 .map(drop)
-        };
-        std::thread::scope(|scope| {
-            let threads =
-                Vec::from_iter(self.builds.iter().map(|build| scope.spawn(move || one(build))));
-            threads
-                .into_iter()
-                .try_for_each(|thread| thread.join().expect("a build does not panic"))
         })
     }
 }

@@ -1,8 +1,10 @@
 //! This repository's benchmarks. Each runs the tool as a user would, in a workspace of its own.
 
 mod baseline;
+mod candle;
 mod cleanup;
 mod cold;
+mod compilers;
 mod gate;
 mod rebuild;
 mod scale;
@@ -15,15 +17,14 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, ensure};
 use xshell::{Cmd, Shell};
 
-use archfit_xtask::internals::{Project, cargo, print};
-use clap::ValueEnum;
+use archfit_xtask::internals::{Project, cargo, copy_sources, print};
 use cleanup::Cleanup;
 
 const REPOSITORY: &str = "archfit-bench";
 
-#[derive(Clone, Copy, clap::ValueEnum)]
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 enum Suite {
-    /// `images` after a change, beside docker/baseline.Dockerfile
+    /// `images` after a change, beside the compilers alone and docker/baseline.Dockerfile
     Rebuild,
     /// The size of an image with only the gate, and what `exec` adds to a start
     Gate,
@@ -31,21 +32,23 @@ enum Suite {
     Scale,
     /// A first `cargo xtask images`, step by step, with nothing compiled or installed
     Cold,
+    /// A further arch of examples/embed, beside nvcc alone; it takes about 40 minutes on 2 cores
+    Candle,
 }
 
 #[derive(clap::Args)]
 pub(super) struct Args {
-    /// What to measure [default: all]
-    #[arg(value_name = "SUITE")]
+    /// What to measure
+    #[arg(value_name = "SUITE", default_values = ["rebuild", "gate", "scale", "cold"])]
     suites: Vec<Suite>,
 
     /// How often to time each change
     #[arg(long, default_value = "3")]
     runs: NonZeroUsize,
 
-    /// A Docker client that can start BuildKit, for the baseline
-    #[arg(long, value_name = "PROGRAM", default_value = "docker")]
-    docker: String,
+    /// A Docker client that can start BuildKit, for the baseline [default: the first on PATH that can]
+    #[arg(long, value_name = "PROGRAM")]
+    docker: Option<String>,
 
     /// Leave the workspaces, the images and BuildKit's cache, so that the next run starts warm
     #[arg(long)]
@@ -53,14 +56,18 @@ pub(super) struct Args {
 }
 
 pub(super) fn run(project: &Project, args: &Args) -> Result<()> {
-    let suites = if args.suites.is_empty() { Suite::value_variants() } else { &args.suites };
-    let _cleanup = (!args.keep).then(|| Cleanup::arm(folder(project), &args.docker));
-    for suite in suites {
+    let docker = &match args.suites.contains(&Suite::Rebuild) {
+        true => baseline::client(args.docker.as_deref())?,
+        false => args.docker.clone().unwrap_or("docker".to_owned()),
+    };
+    let _cleanup = (!args.keep).then(|| Cleanup::arm(folder(project), docker));
+    for suite in &args.suites {
         match suite {
-            Suite::Rebuild => rebuild::run(project, &args.docker, args.runs.get())?,
+            Suite::Rebuild => rebuild::run(project, docker, args.runs.get())?,
             Suite::Gate => print(gate::run(project)?)?,
-            Suite::Scale => scale::run(project, &args.docker)?,
-            Suite::Cold => cold::run(project, &args.docker)?,
+            Suite::Scale => scale::run(project, docker)?,
+            Suite::Cold => cold::run(project, docker)?,
+            Suite::Candle => candle::run(project)?,
         }
         print("")?;
     }
@@ -70,6 +77,21 @@ pub(super) fn run(project: &Project, args: &Args) -> Result<()> {
 /// It holds every workspace that a benchmark makes.
 fn folder(project: &Project) -> PathBuf {
     project.paths.work().join("bench")
+}
+
+/// With a target folder of its own, whatever `CARGO_TARGET_DIR` says.
+fn copy_of(project: &Project, folder: &Path) -> Result<Project> {
+    copy_sources(&project.paths, folder)?;
+    let mut copy = Project::find(folder)?;
+    copy.paths.target = copy.paths.root.join("target");
+    Ok(copy)
+}
+
+fn side_by_side<T: Sync>(items: &[T], work: impl Fn(&T) -> Result<()> + Sync) -> Result<()> {
+    std::thread::scope(|scope| {
+        let threads = Vec::from_iter(items.iter().map(|item| scope.spawn(|| work(item))));
+        threads.into_iter().try_for_each(|thread| thread.join().expect("a build does not panic"))
+    })
 }
 
 /// Prints one row of a table as soon as it is known, so the columns have fixed widths.

@@ -1,17 +1,18 @@
-//! Times `cargo xtask images` against the baseline, in a copy of this repository that it is free to edit.
+//! Times `cargo xtask images` against the compilers alone and against the baseline, in a copy of
+//! this repository that it is free to edit.
 
 use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::path::Path;
-use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use walkdir::WalkDir;
 use xshell::Shell;
 
 use super::baseline::Baseline;
-use super::{REPOSITORY, as_typed, median, quietly, row, timed};
-use archfit_xtask::internals::{ByteSize, Project, copy_sources, files, print, progress};
+use super::compilers::Compilers;
+use super::{as_typed, copy_of, median, quietly, row, timed};
+use archfit_xtask::internals::{ByteSize, Project, files, print, progress};
 use archfit_xtask::oci::{Digest, Image, Layout};
 
 /// A file, and a line that changes what it compiles to. `N` is new each time.
@@ -34,54 +35,53 @@ const CHANGES: [(&str, Option<Change>); 3] = [
 
 /// Each time is the median of `runs`.
 pub(super) fn run(project: &Project, docker: &str, runs: usize) -> Result<()> {
-    let workspace = super::folder(project).join("rebuild");
-    let step = progress::step("Warming", "the caches of both");
-    copy_sources(&project.paths, &workspace)?;
+    let copy = copy_of(project, &super::folder(project).join("rebuild"))?;
+    let workspace = &copy.paths.root;
+    let ours = || quietly(as_typed(&Shell::new()?, workspace));
+    let step = progress::step("Warming", "the caches of all three");
+    let (baseline, compilers) = (Baseline::prepare(project, docker)?, Compilers::new(&copy)?);
     borrow_dependencies(&project.paths.target.join("debug"), &workspace.join("target/debug"))?;
-    let baseline = std::thread::scope(|scope| {
-        // Most of our first build is on one core, and importing the builder image is the engine's work.
-        let first = scope.spawn(|| ours(&workspace));
-        let baseline = Baseline::prepare(project, docker);
-        first.join().expect("a build does not panic").and(baseline)
+    std::thread::scope(|scope| {
+        // Most of a first build is on one core.
+        let alone = scope.spawn(|| compilers.cargo());
+        ours()?;
+        baseline.build_and_run(workspace)?;
+        alone.join().expect("a build does not panic")
     })?;
-    baseline.build_and_run(&workspace)?;
     drop(step);
+    print(sizes(&images(&copy)?))?;
 
-    let shell = Shell::new()?;
-    let tag = format!("{REPOSITORY}:latest{}", project.config.variants[0].suffix);
-    let run = || quietly(shell.cmd(docker).args(["run", "--rm", "--pull=never", &tag]));
-    let docker_run = median((0..5).map(|_| Ok(timed(run)?.0)).collect::<Result<_>>()?);
-    print(format_args!("one docker run: {docker_run:.2} s"))?;
-    print(sizes(&images(project, &workspace)?))?;
-
-    row("change", &["archfit", "of that, Cargo", "in docker runs", "baseline", "speed-up"])?;
+    row("change", &["archfit", "compilers alone", "times that", "BuildKit", "speed-up"])?;
     for (title, change) in CHANGES {
         let step = progress::step("Timing", title);
-        let (mut own, mut cargo, mut theirs) = (Vec::new(), Vec::new(), Vec::new());
+        let (mut own, mut alone, mut theirs) = (Vec::new(), Vec::new(), Vec::new());
         for _ in 0..runs {
-            let before = images(project, &workspace)?[0].digest().clone();
+            let before = images(&copy)?[0].digest().clone();
             if let Some((path, line)) = change {
                 let original = String::from_utf8(files::read(&project.paths.root.join(path))?)?;
                 let line = line.replace('N', &fastrand::u16(..).to_string());
                 files::write(&workspace.join(path), format!("{original}{line}\n").as_bytes())?;
             }
-            let (time, in_cargo) = timed(|| ours(&workspace))?;
+            own.push(timed(ours)?.0);
             ensure!(
-                change.is_some() == (*images(project, &workspace)?[0].digest() != before),
+                change.is_some() == (*images(&copy)?[0].digest() != before),
                 "`{title}` did not do what it says"
             );
-            own.push(time);
-            cargo.push(in_cargo);
-            theirs.push(timed(|| baseline.build_and_run(&workspace))?.0);
+            let compile = || match change {
+                Some((path, _)) if path.ends_with(".cu") => compilers.nvcc(path),
+                _ => compilers.cargo(),
+            };
+            alone.push(timed(compile)?.0);
+            theirs.push(timed(|| baseline.build_and_run(workspace))?.0);
         }
         drop(step);
-        let [own, cargo, theirs] = [own, cargo, theirs].map(median);
+        let [own, alone, theirs] = [own, alone, theirs].map(median);
         let figures = [
             format!("{own:.2} s"),
-            format!("{cargo:.2} s"),
-            format!("{:.1}", own / docker_run),
+            format!("{alone:.2} s"),
+            format!("{:.2}x", own / alone),
             format!("{theirs:.2} s"),
-            format!("{:.1}x", theirs / own),
+            format!("{:.2}x", theirs / own),
         ];
         row(title, &figures.each_ref().map(String::as_str))?;
     }
@@ -114,21 +114,9 @@ fn borrow_dependencies(from: &Path, to: &Path) -> Result<()> {
     Ok(())
 }
 
-/// Runs it, and returns how long Cargo says that it took, for the tool and for the workload.
-fn ours(workspace: &Path) -> Result<Duration> {
-    let log = quietly(as_typed(&Shell::new()?, workspace))?;
-    let times = log.lines().filter_map(|line| line.split_once(" target(s) in "));
-    times.map(|(_, time)| Ok(time.parse::<jiff::SignedDuration>()?.unsigned_abs())).sum()
-}
-
-fn images(project: &Project, workspace: &Path) -> Result<Vec<Image>> {
-    let layouts = workspace.join("target/images");
-    project
-        .config
-        .variants
-        .iter()
-        .map(|variant| Layout::at(&layouts.join(&variant.name)).image())
-        .collect()
+fn images(project: &Project) -> Result<Vec<Image>> {
+    let variants = project.config.variants.iter();
+    variants.map(|variant| Layout::at(&project.paths.layout(&variant.name)).image()).collect()
 }
 
 fn sizes(images: &[Image]) -> String {
