@@ -168,6 +168,8 @@ fn nvcc(
     let rule = String::from_utf8_lossy(&files::read(&rule)?).into_owned();
     let read: Vec<PathBuf> = (prerequisites(&rule).map(|path| folder.join(path)))
         .filter(|path| !toolchain.prefixes().any(|prefix| prefix.holds(path)))
+        // The probe is part of this tool, and so of the key.
+        .filter(|path| path.parent() != output.parent())
         .collect();
     if let Some(inputs) = Inputs::record(&read, started) {
         let stamp = Stamp { fatbin: Digest::of(&kernel.fatbin), inputs, ptx: kernel.ptx.clone() };

@@ -102,7 +102,7 @@ pub(super) fn collect(
     let mut seen = BTreeSet::new();
     while let Some((soname, nearby)) = pending.pop() {
         let is_wanted = !is_driver_library(&soname) && seen.insert(soname.clone());
-        if let Some(path) = find(&soname, &nearby).filter(|_| is_wanted) {
+        if is_wanted && let Some(path) = find(&soname, &nearby) {
             let path = path.canonicalize()?;
             pending.extend(needs(&path)?);
             pending.extend(companions(&soname).iter().flat_map(|pattern| matching(pattern)));

@@ -14,7 +14,7 @@ use crate::support::size::ByteSize;
 use crate::support::{cache, files, progress};
 
 /// The cache's folders, and what each one holds.
-const PARTS: [(&str, &str); 11] = [
+const PARTS: [(&str, &str); 12] = [
     ("packages", "conda packages, as downloaded"),
     ("toolchains", "installed compilers and libraries"),
     ("repodata", "conda-forge's index, for `lock`"),
@@ -23,6 +23,7 @@ const PARTS: [(&str, &str); 11] = [
     ("digests", "remembered digests of large files"),
     ("gate", "the gate, and its build"),
     ("simulator", "the simulated driver"),
+    ("emulator", "what runs arm64 images here"),
     ("kit", "what `verify` mounts into an image"),
     ("no-driver", "the stand-in for libcuda"),
     ("spool", "temporary copies"),
