@@ -34,12 +34,16 @@ pub(super) fn run(project: &Project) -> Result<()> {
     let step = progress::step("Timing", "nvcc alone");
     let variant = example.config.variants.first().context("there is no variant")?;
     let toolchain = Plan::prepare(&example, variant, System::host()?)?.toolchain;
-    let kernels = cargo_build(&shell, &example, variant, &toolchain)?
-        .args(["--locked", "--target", variant.target.rust_target, "--package", KERNELS_CRATE]);
+    let kernels = |arch: &str| {
+        let build = cargo_build(&shell, &example, variant, &toolchain)?;
+        let selection = ["--locked", "--target", variant.target.rust_target, "-p", KERNELS_CRATE];
+        quietly(build.args(selection).env("CUDA_COMPUTE_CAP", arch))
+    };
     // This compiles the build script, which then fails at once, since there is no such arch.
-    let _ = quietly(kernels.clone().env("CUDA_COMPUTE_CAP", "1"));
-    let nvcc = timed(|| quietly(kernels.env("CUDA_COMPUTE_CAP", "80")))?.0.as_secs_f64();
+    let _ = kernels("none");
+    let nvcc = timed(|| kernels("80"))?.0.as_secs_f64();
     drop(step);
-    let figures = [format!("{further:.0} s"), format!("{nvcc:.0} s"), format!("{:.2}x", further / nvcc)];
+    let figures =
+        [format!("{further:.0} s"), format!("{nvcc:.0} s"), format!("{:.2}x", further / nvcc)];
     row("a further arch, sm_80", &figures.each_ref().map(String::as_str))
 }
