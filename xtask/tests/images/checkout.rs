@@ -197,6 +197,33 @@ fn build_scripts_and_macros_see_their_own_variant_whether_local_or_published() {
 
 #[test]
 #[ignore = "needs the toolchain and Docker: run `cargo xtask ci`"]
+fn a_file_that_rustc_copies_into_a_library_is_that_of_its_own_variant() {
+    let main = r#"fn main() { print!("{} {}", assembled::ARCH, bundled::arch()) }"#;
+    let workspace = app(main, "assembled = '1'\nbundled = '1'");
+    let assembled = r#"unsafe extern "C" { pub safe static ARCH: u8; }
+        std::arch::global_asm!(".globl ARCH", concat!("ARCH: .incbin \"", env!("OUT_DIR"), "/arch\""));"#;
+    published(&workspace, "assembled", "", assembled);
+    published(&workspace, "bundled", "", r#"unsafe extern "C" { pub safe fn arch() -> i32; }"#);
+    let script = r#"fn main() {
+        let [folder, arch] = ["OUT_DIR", "CUDA_COMPUTE_CAP"].map(|name| std::env::var(name).unwrap());
+        std::env::set_current_dir(&folder).unwrap();
+        std::fs::write("arch", [arch.parse().unwrap()]).unwrap();
+        let compile = "echo \"int arch() { return $0; }\" | gcc -c -xc - -o a.o
+            $AR_x86_64_unknown_linux_gnu rcs libarch.a a.o";
+        std::process::Command::new("sh").args(["-c", compile, &arch]).status().unwrap();
+        if env!("CARGO_PKG_NAME") == "bundled" {
+            println!("cargo::rustc-link-search={folder}\ncargo::rustc-link-lib=static:+whole-archive=arch");
+        }
+    }"#;
+    workspace.write("vendor/assembled/build.rs", script);
+    workspace.write("vendor/bundled/build.rs", script);
+    workspace.lock_crates();
+    workspace.run(&["images", "cuda", "cuda-legacy", "--no-smoke"]).succeeds();
+    assert_eq!(["-cuda", "-cuda-legacy"].map(|it| printed(&workspace, it)), ["75 75", "60 60"]);
+}
+
+#[test]
+#[ignore = "needs the toolchain and Docker: run `cargo xtask ci`"]
 fn a_cpu_build_that_came_first_takes_no_kernel_from_the_next_variant() {
     let workspace = app(r#"fn main() { print!("{}", kern::PTX) }"#, "kern = '1'");
     let code = r#"pub const PTX: &str = include_str!(concat!(env!("OUT_DIR"), "/k.ptx"));"#;
