@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use archfit::gpu::{ArchList, Suffix, Target};
-use xshell::{Cmd, Shell};
+use xshell::Cmd;
 
 use crate::config::Variant;
 use crate::image::conventions::PRIVATE_LIBRARY_FOLDER;
@@ -142,19 +142,18 @@ impl Environment {
         self
     }
 
-    /// Keeps this machine's paths out of what Cargo compiles in `root`. `names` says what to call
-    /// each folder, besides Cargo's, Rust's and the cache.
-    pub(super) fn remapping(
+    /// Keeps this machine's paths out of what `rustc` compiles. `names` says what to call each
+    /// folder, besides Rust's own and the cache.
+    pub(super) fn remapping<'a>(
         mut self,
-        root: &Path,
+        rustc: impl Fn() -> Cmd<'a>,
         mut names: Vec<(PathBuf, String)>,
         target: System,
     ) -> Result<Self> {
-        names.push((cargo::home(root)?, "/cargo".to_owned()));
         names.push((cache::folder()?, "/cache".to_owned()));
         // Toolchains go by the cache's real path.
         names.push((cache::folder()?.canonicalize()?, "/cache".to_owned()));
-        names.extend(self.rust_sources(root)?);
+        names.extend(rust_sources(|question| Ok(self.apply(rustc())?.arg(question).read()?))?);
         // The last that matches wins, and one folder can lie in another.
         names.sort();
         names.dedup();
@@ -170,21 +169,6 @@ impl Environment {
         // What is compiled incrementally depends on the builds before it.
         self.set("CARGO_INCREMENTAL", "0".to_owned());
         Ok(self)
-    }
-
-    /// Where rustup's `rust-src` is installed, rustc names its files in place of the usual ones.
-    fn rust_sources(&self, root: &Path) -> Result<Option<(PathBuf, String)>> {
-        let shell = Shell::new()?;
-        shell.change_dir(root);
-        let ask =
-            |question: &str| anyhow::Ok(self.apply(shell.cmd("rustc"))?.arg(question).read()?);
-        let sources = Path::new(&ask("--print=sysroot")?).join("lib/rustlib/src/rust");
-        if !sources.exists() {
-            return Ok(None);
-        }
-        let version = ask("-vV")?;
-        let commit = version.lines().find_map(|line| line.strip_prefix("commit-hash: "));
-        Ok(Some((sources, format!("/rustc/{}", commit.unwrap_or("unknown")))))
     }
 
     pub fn apply<'a>(&self, command: Cmd<'a>) -> Result<Cmd<'a>> {
@@ -235,6 +219,18 @@ impl Environment {
         self.programs.insert(0, shared.for_this_machine().plain_compiler_folder());
         Ok(())
     }
+}
+
+/// Where rustup's `rust-src` is installed, rustc names its files in place of the usual ones.
+fn rust_sources(ask_rustc: impl Fn(&str) -> Result<String>) -> Result<Option<(PathBuf, String)>> {
+    let sysroot = ask_rustc("--print=sysroot")?;
+    let sources = Path::new(&sysroot).join("lib/rustlib/src/rust");
+    if !sources.exists() {
+        return Ok(None);
+    }
+    let version = ask_rustc("-vV")?;
+    let commit = version.lines().find_map(|line| line.strip_prefix("commit-hash: "));
+    Ok(Some((sources, format!("/rustc/{}", commit.unwrap_or("unknown")))))
 }
 
 /// Through `-Xlinker`, because `-Wl` would split a path at a comma.

@@ -6,19 +6,20 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
+use archfit::pack::{CATALOG_FILE, PROBE_FILE, checksum};
 use archfit::sources::FILES;
 use xshell::{Cmd, Shell};
 
 use super::cargo::{Artifacts, writing_to};
-use super::components;
 use super::environment::Environment;
+use super::{Plan, components, kernels};
 use crate::image::conventions::GATE;
 use crate::oci::Digest;
 use crate::platform::System;
 use crate::support::{cache, files, progress};
 use crate::toolchain::{Kit, Prefix};
-use crate::workspace::cargo;
 use crate::workspace::graph::Graph;
+use crate::workspace::{Project, cargo};
 
 /// An image may lack libgcc_s, so a linker script of that name gives Rust the static unwinder.
 const STATIC_UNWINDER: &[u8] = b"INPUT(-lgcc_eh -lgcc)\n";
@@ -33,8 +34,27 @@ pub(super) fn get(shared: &Prefix, for_gpus: bool) -> Result<Artifacts> {
     Ok(Artifacts { binaries, crates: kit.crates(for_gpus)?, ..Artifacts::default() })
 }
 
+/// All that `verify` mounts, but for the simulator.
+pub fn kit_for_launches(project: &Project, plan: &Plan, kit: &Kit) -> Result<()> {
+    add_to(kit, &get(&plan.toolchain.shared, true)?, true)?;
+    let probe =
+        &kernels::compile(&project.paths, std::slice::from_ref(plan))?[0].fatbins()[PROBE_FILE];
+    let mut catalog = project.config.catalog(archfit::VERSION);
+    catalog.variant = Some(plan.variant.name.clone());
+    catalog.kernels.insert(PROBE_FILE.to_owned(), checksum(probe));
+    let folder = kit.folder.join(Kit::PACK);
+    files::write(&folder.join(PROBE_FILE), probe)?;
+    files::write(&folder.join(CATALOG_FILE), &serde_json::to_vec_pretty(&catalog)?)
+}
+
+/// Also the gate that images without a GPU get.
+pub fn kit_for_a_release(project: &Project, plan: &Plan, kit: &Kit) -> Result<()> {
+    add_to(kit, &get(&plan.toolchain.shared, false)?, false)?;
+    kit_for_launches(project, plan, kit)
+}
+
 /// Copies a gate into `kit`, with its crates' licences.
-pub(super) fn add_to(kit: &Kit, gate: &Artifacts, for_gpus: bool) -> Result<()> {
+fn add_to(kit: &Kit, gate: &Artifacts, for_gpus: bool) -> Result<()> {
     for (name_and_version, manifest) in &gate.crates {
         components::copy_crate(manifest, &kit.manifest_of(name_and_version))?;
     }
@@ -49,22 +69,22 @@ fn compiled(shared: &Prefix, for_gpus: bool) -> Result<Kit> {
     shared.check_default_rust()?;
     let (home, target) = (cache::folder()?.join("gate"), shared.target);
     files::write(&home.join("unwinder/libgcc_s.so"), STATIC_UNWINDER)?;
-    let environment = Environment::shared(&Kit::compilers(shared)?, target)
-        .searching_first(&home.join("unwinder"))
-        .remapping(&home, Vec::new(), target)?;
     let shell = Shell::new()?;
     shell.change_dir(&home);
-    let rustc =
-        environment.apply(with_default_rust(shell.cmd("rustc")))?.arg("--version").read()?;
+    let rustc = || with_default_rust(shell.cmd("rustc"));
+    let environment = Environment::shared(&Kit::compilers(shared)?, target)
+        .searching_first(&home.join("unwinder"))
+        .remapping(rustc, vec![(cargo::home(&home)?, "/cargo".to_owned())], target)?;
+    let rustc = environment.apply(rustc())?.arg("--version").read()?;
     let sources =
         BTreeMap::from_iter(FILES.iter().map(|(path, text)| (path, Digest::of(text.as_bytes()))));
     let key = cache::key(&(&environment, rustc), &(sources, for_gpus));
     let kit = Kit { folder: home.join(key.short()) };
 
-    let checksum = kit.folder.join("checksum");
+    let note = kit.folder.join("digest");
     let is_intact = || {
         let actual = cache::digest_of(&kit.gate(for_gpus)).map(|digest| digest.to_string());
-        actual.is_ok_and(|actual| fs::read_to_string(&checksum).is_ok_and(|it| it == actual))
+        actual.is_ok_and(|actual| fs::read_to_string(&note).is_ok_and(|it| it == actual))
     };
     if is_intact() {
         return Ok(kit);
@@ -76,7 +96,7 @@ fn compiled(shared: &Prefix, for_gpus: bool) -> Result<Kit> {
         let gate = compile(&home, &environment, target, for_gpus, &lock)?;
         files::remove_folder(&kit.folder)?;
         add_to(&kit, &gate, for_gpus)?;
-        files::write(&checksum, Digest::of_file(&kit.gate(for_gpus))?.to_string().as_bytes())?;
+        files::write(&note, Digest::of_file(&kit.gate(for_gpus))?.to_string().as_bytes())?;
     }
     Ok(kit)
 }

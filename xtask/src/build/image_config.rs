@@ -136,7 +136,7 @@ fn labels(
     base: Option<&Image>,
 ) -> Result<Annotations> {
     let base_name = variant.base.as_ref().and_then(|base| base.image.clone());
-    let base_digest = base.filter(|_| base_name.is_some()).map(|base| base.digest().to_string());
+    let base_digest = base_name.as_ref().and(base).map(|base| base.digest().to_string());
     let base = base.map(|base| base.config.config.clone()).unwrap_or_default();
     let package = project.main_package()?;
     let repository = &catalog.repository;

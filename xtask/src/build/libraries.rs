@@ -145,14 +145,13 @@ fn add_own(
         for (soname, nearby) in needs(&file)? {
             let mut candidates =
                 made.library_folders.iter().chain(&nearby).map(|it| it.join(&soname));
-            let own = candidates.find(|path| path.is_file());
-            match own.filter(|_| !is_common(&soname) && !is_driver_library(&soname)) {
-                Some(path) => {
+            match candidates.find(|path| path.is_file()) {
+                Some(path) if !is_common(&soname) && !is_driver_library(&soname) => {
                     let node = Node::program(path.canonicalize()?);
                     let is_new = tree.0.insert(format!("{folder}/{soname}"), node).is_none();
                     pending.extend(is_new.then_some(path));
                 }
-                None => others.push((soname, nearby)),
+                _ => others.push((soname, nearby)),
             }
         }
     }

@@ -7,9 +7,7 @@ mod environment;
 mod extra_files;
 mod gate;
 mod image_config;
-mod kernel_inputs;
 mod kernels;
-pub mod kit;
 mod layers;
 mod layout;
 mod libraries;
@@ -45,6 +43,7 @@ use stack::Stack;
 
 pub use components::crate_licences;
 pub use environment::Environment;
+pub use gate::{kit_for_a_release, kit_for_launches};
 pub use kernels::gencode_arguments;
 
 /// Everything that one image is built from, settled before its first step runs.

@@ -108,6 +108,7 @@ impl<'a> Compiler<'a> {
         key: &Digest,
     ) -> Result<Artifacts> {
         let (project, settings, shell) = (self.project, &variant.cargo, Shell::new()?);
+        shell.change_dir(&project.paths.root);
         let cargo = || cargo::command(&shell, &project.paths.root);
         let mut arguments =
             settings.selection(&project.metadata()?.packages_for(settings)?, variant.target);
@@ -117,7 +118,7 @@ impl<'a> Compiler<'a> {
             arguments.push("--bins".to_owned());
         }
         let names = self.neutral_names(&linked)?;
-        let environment = environment.remapping(&project.paths.root, names, variant.target)?;
+        let environment = environment.remapping(|| shell.cmd("rustc"), names, variant.target)?;
 
         let lock = files::lock(&self.active.with_extension("lock"))?;
         let folder = self.activate(cache::key(&environment, &settings.profile).short())?;
@@ -157,8 +158,11 @@ impl<'a> Compiler<'a> {
     /// What binaries call the folders that they were compiled from.
     fn neutral_names(&self, linked: &Graph) -> Result<Vec<(PathBuf, String)>> {
         let root = &self.project.metadata()?.workspace_root;
-        let mut names =
-            vec![(root.clone(), "/src".to_owned()), (self.active.clone(), "/target".to_owned())];
+        let mut names = vec![
+            (root.clone(), "/src".to_owned()),
+            (self.active.clone(), "/target".to_owned()),
+            (cargo::home(root)?, "/cargo".to_owned()),
+        ];
         for (name, folder) in linked.local_crates().filter(|(_, it)| !it.starts_with(root)) {
             names.push((folder.to_owned(), format!("/crates/{name}")));
         }

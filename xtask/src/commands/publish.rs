@@ -73,7 +73,9 @@ pub(super) fn run(
     let stage = "nothing was pushed: the comparison with the registry";
     let result = finding::conclude(stage, plan.findings.clone()).and_then(|warnings| {
         report.warnings.extend(warnings);
-        if let Some(registry) = registry.filter(|_| !args.dry_run) {
+        if let Some(registry) = registry
+            && !args.dry_run
+        {
             release::push(&release, &plan, &registry)?;
             outline.published = true;
         }

@@ -1,7 +1,6 @@
 //! The only reader of images.yaml. It hands out variants with the shared settings already merged in.
 
 mod naming;
-mod other_lock;
 mod per_arch;
 mod platforms;
 mod schema;
@@ -22,14 +21,13 @@ use crate::platform::System;
 use crate::support::hint::{docs_page, hinted};
 use crate::support::size::ByteSize;
 use crate::support::yaml::Document;
-pub use other_lock::OtherLock;
 pub use schema::{Base, ExtraFile, Healthcheck, Waiver};
 pub use spec::Spec;
 pub use tags::Tags;
 pub use template::{Stamp, Template};
 pub use toolkits::compiles;
 pub use tools::{OLDEST_RUST, Role, Tools};
-pub use values::{Arch, User};
+pub use values::{Arch, OtherLock, User};
 
 /// Where a workspace keeps its config.
 pub const PATH: &str = "docker/images.yaml";

@@ -9,7 +9,7 @@ use crate::support::yaml::Document;
 impl Variant {
     /// Each arch that gets a build, with this variant narrowed to it. Empty without `cargo.per-arch`.
     pub fn builds(&self) -> Vec<(Target, Self)> {
-        let Some(gpu) = self.gpu.as_ref().filter(|_| self.cargo.per_arch) else {
+        let (Some(gpu), true) = (&self.gpu, self.cargo.per_arch) else {
             return Vec::new();
         };
         let narrowed = |arch: Target| Self { gpu: Some(gpu.of_build(arch)), ..self.clone() };

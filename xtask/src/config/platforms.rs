@@ -62,7 +62,7 @@ pub(super) fn views(file: &schema::File, name: &str, own: &schema::Variant) -> V
         let mut view = View { target, own: own.clone(), archs_at };
         if let Some(Entry { key, settings }) = entry(&file.platforms, target) {
             // The top level speaks of every variant, and a CPU variant has no use for archs.
-            let archs = settings.archs.clone().filter(|_| own.toolkit.is_some());
+            let archs = if own.toolkit.is_some() { settings.archs.clone() } else { None };
             let settings = Settings { archs, packages: Vec::new(), ..settings.clone() };
             view.apply(settings, &["platforms", key, "archs"]);
         }
@@ -179,7 +179,8 @@ impl Config {
             return;
         }
         for variant in self.platforms_of(&entry.name) {
-            let own_gpu = variant.gpu.clone().filter(|_| variant.target != System::DEFAULT);
+            let own_gpu =
+                if variant.target == System::DEFAULT { None } else { variant.gpu.clone() };
             entry.platforms.insert(variant.target.platform, PlatformImage::new(own_gpu));
         }
     }

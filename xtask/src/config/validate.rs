@@ -267,8 +267,8 @@ fn check_merged(
 ) -> Result<()> {
     let fatbins = variant.fatbins();
     for (index, (fatbin, source)) in fatbins.iter().enumerate() {
-        if let Some(source) =
-            source.filter(|_| fatbins[..index].iter().any(|(other, _)| other == fatbin))
+        if let Some(source) = source
+            && fatbins[..index].iter().any(|(other, _)| other == fatbin)
         {
             let is_shared = file.kernels.iter().any(|shared| shared == source);
             let path = if is_shared { &["kernels"][..] } else { &["variants", key, "kernels"] };

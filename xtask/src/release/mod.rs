@@ -14,7 +14,6 @@ mod push;
 mod sbom;
 mod siblings;
 pub mod stale;
-mod step;
 
 use std::path::PathBuf;
 
@@ -33,9 +32,8 @@ use crate::workspace::Project;
 use attestation::Attested;
 
 pub use outline::Outline;
-pub use plan::Plan;
+pub use plan::{Overrides, Plan};
 pub use push::push;
-pub use step::Overrides;
 
 /// Every variant of one version, ready to push.
 pub struct Release {

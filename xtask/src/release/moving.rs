@@ -9,7 +9,7 @@ use semver::Version;
 
 use super::breaking::{self, Break};
 use super::candidate::Candidate;
-use super::step::{Action, Overrides, TagStep};
+use super::plan::{Action, Overrides, TagStep};
 use super::{Release, TagSet};
 use crate::image::conventions::{self, CATALOG_LABEL};
 use crate::oci::{Digest, Image};
@@ -148,8 +148,8 @@ fn breaks(release: &Release, set: &TagSet, previous: &[Option<Previous>]) -> Vec
             let first = System::ALL
                 .into_iter()
                 .find_map(|it| Some((sibling.on(it.platform)?, it.platform)));
-            if let Some((sibling, on)) =
-                first.filter(|_| set.tags.iter().all(|new| new.tag() != name))
+            if let Some((sibling, on)) = first
+                && set.tags.iter().all(|new| new.tag() != name)
             {
                 dropped.entry(name).or_insert_with(|| {
                     breaking::abandoned(&sibling, &flavour.for_platform(on), on)

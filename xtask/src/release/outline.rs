@@ -6,7 +6,7 @@ use serde::Serialize;
 use super::attestation::Attested;
 use super::candidate::Waived;
 use super::plan::Plan;
-use super::step::{Action, TagStep};
+use super::plan::{Action, TagStep};
 use super::{Member, Release};
 use crate::image::program::Program;
 use crate::image::record::Proof;

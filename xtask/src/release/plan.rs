@@ -5,9 +5,9 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use rayon::prelude::*;
+use serde::Serialize;
 
 use super::attestation::Attested;
-use super::step::{Action, Overrides, TagStep};
 use super::{Member, Release, TagSet, moving};
 use crate::oci::Digest;
 use crate::oci::spec::Descriptor;
@@ -44,7 +44,9 @@ impl Plan {
                 let existing = registry.map_or(Ok(None), |it| it.document(tag.tag()))?;
                 let from = existing.as_ref().map(|document| document.descriptor.digest.clone());
                 let step = TagStep::new(tag, from, member);
-                if let Some(existing) = existing.filter(|_| step.action == Action::Move) {
+                if let Some(existing) = existing
+                    && step.action == Action::Move
+                {
                     findings.push(conflict(set, tag, member, &existing, overrides.force));
                 }
                 tags.push(step);
@@ -110,4 +112,48 @@ fn blobs(release: &Release, registry: Option<&Repository>) -> Result<Vec<Blob>> 
             })
         })
         .collect()
+}
+
+#[derive(Clone, Copy, clap::Args)]
+pub struct Overrides {
+    /// Overwrite a version tag that exists with other content
+    #[arg(long)]
+    pub force: bool,
+
+    /// Go on although a tag stops working for a GPU, driver, CPU or platform, changes its UID or is dropped
+    #[arg(long)]
+    pub allow_breaking: bool,
+}
+
+#[derive(Clone, Serialize)]
+pub(super) struct TagStep {
+    pub tag: Reference,
+    pub action: Action,
+    /// What it points at before the release, and what this variant's index is.
+    pub from: Option<Digest>,
+    #[serde(skip)]
+    pub index: Descriptor,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub(super) enum Action {
+    Create,
+    Move,
+    /// It already points at this release.
+    Keep,
+    /// A moving tag that this release must not touch.
+    Leave,
+}
+
+impl TagStep {
+    pub fn new(tag: &Reference, from: Option<Digest>, member: &Member) -> Self {
+        let index = member.index.clone();
+        let action = match &from {
+            None => Action::Create,
+            Some(digest) if *digest == index.digest => Action::Keep,
+            Some(_) => Action::Move,
+        };
+        Self { tag: tag.clone(), action, from, index }
+    }
 }

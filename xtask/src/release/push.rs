@@ -6,8 +6,8 @@ use anyhow::{Result, ensure};
 use rayon::prelude::*;
 
 use super::attestation::Attested;
+use super::plan::{Action, TagStep};
 use super::plan::{Blob, Plan};
-use super::step::{Action, TagStep};
 use super::{Member, Release};
 use crate::oci::Layout;
 use crate::oci::spec::Descriptor;

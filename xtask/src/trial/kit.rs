@@ -30,7 +30,7 @@ pub(super) fn get() -> Result<Kit> {
         let key = Digest::of_debug(&(archfit::sources::FILES, CONFIG, LOCK, &simulator));
         let kit = Kit { folder: cache::folder()?.join("kit").join(key.short()) };
         files::fill_once(&kit.folder, || {
-            build::kit::for_launches(project, plan, &kit)?;
+            build::kit_for_launches(project, plan, &kit)?;
             add_simulator(&simulator, &kit)
         })?;
         Ok(kit)
@@ -51,7 +51,7 @@ pub fn write_release(folder: &Path, archive: &Path) -> Result<(std::path::PathBu
     with_toolchain(|project, plan| {
         let kit = Kit { folder: folder.to_owned() };
         files::remove_folder(folder)?;
-        build::kit::for_a_release(project, plan, &kit)?;
+        build::kit_for_a_release(project, plan, &kit)?;
         add_simulator(&simulator::build(&plan.toolchain.shared)?, &kit)?;
 
         let mut tar = tar::Builder::new(GzEncoder::new(Vec::new(), Compression::best()));
