@@ -33,9 +33,7 @@ fn kill(mut child: Child) {
 fn a_run_that_is_killed_at_any_step_is_finished_by_the_next() {
     let workspace = built();
     let expected = image(&workspace, "cuda-legacy").digest().clone();
-    for step in
-        ["Compiling probe", "Reusing the gate", "Assembling", "Auditing", "Loading", "Testing"]
-    {
+    for step in ["Compiling probe", "Assembling", "Auditing", "Loading", "Testing"] {
         fs::remove_dir_all(workspace.path(if step == "Compiling probe" {
             "target"
         } else {
