@@ -47,13 +47,25 @@ codes! {
     UNSUPPORTED_PTX_VERSION = 222, c"the PTX is newer than the driver";
     FILE_NOT_FOUND = 301, c"the file cannot be read";
     INVALID_HANDLE = 400, c"the handle is not valid";
+    ILLEGAL_STATE = 401, c"the object is in the wrong state for this";
     NOT_FOUND = 500, c"there is no such name";
     ILLEGAL_ADDRESS = 700, c"a kernel accessed memory out of bounds";
     LAUNCH_TIMEOUT = 702, c"a kernel did not end";
+    CONTEXT_IS_DESTROYED = 709, c"the context was destroyed or reset";
     ASSERT = 710, c"a kernel's assertion failed";
+    HOST_MEMORY_ALREADY_REGISTERED = 712, c"the memory is registered already";
+    HOST_MEMORY_NOT_REGISTERED = 713, c"the memory is not registered";
     MISALIGNED_ADDRESS = 716, c"a kernel accessed a misaligned address";
     LAUNCH_FAILED = 719, c"a kernel failed";
     NOT_SUPPORTED = 801, c"the simulated driver does not support this";
+    STREAM_CAPTURE_UNSUPPORTED = 900, c"this is not allowed while a stream is captured";
+    STREAM_CAPTURE_INVALIDATED = 901, c"an earlier error spoiled the capture";
+    STREAM_CAPTURE_MERGE = 902, c"this would merge two captures";
+    STREAM_CAPTURE_UNMATCHED = 903, c"the capture began on another stream";
+    STREAM_CAPTURE_UNJOINED = 904, c"a stream of the capture was not waited for";
+    CAPTURED_EVENT = 907, c"the event was recorded in a capture";
+    GRAPH_EXEC_UPDATE_FAILURE = 910, c"the graphs differ in their shape";
+    INVALID_CLUSTER_SIZE = 912, c"the GPU cannot launch such a cluster";
     UNKNOWN = 999, c"unknown error";
 }
 
@@ -77,6 +89,6 @@ impl Code {
 
     /// Whether a real context is unusable after this error.
     pub(crate) fn is_sticky(self) -> bool {
-        (700..720).contains(&self.number())
+        matches!(self.number(), 700 | 702 | 710 | 714..720)
     }
 }

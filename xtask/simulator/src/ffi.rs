@@ -2,8 +2,11 @@
 #![allow(unsafe_code)]
 
 use std::collections::BTreeMap;
-use std::ffi::{CStr, c_char, c_int, c_void};
+use std::ffi::{CStr, OsStr, c_char, c_int, c_void};
 use std::mem::MaybeUninit;
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
+use std::ptr;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 
@@ -40,11 +43,26 @@ impl<T> Handles<T> {
     pub fn remove(&self, handle: Handle) -> Result<Arc<T>, Code> {
         self.0.lock().unwrap().remove(&handle).ok_or(Code::INVALID_HANDLE)
     }
+
+    pub fn remove_if(&self, is_gone: impl Fn(&T) -> bool) {
+        self.0.lock().unwrap().retain(|_, object| !is_gone(object));
+    }
 }
 
 pub fn give<T>(out: Out<T>, value: T) -> Status {
     out.ok_or(Code::INVALID_VALUE)?.write(value);
     Ok(())
+}
+
+/// For a result that the caller need not want.
+pub fn offer<T>(out: Out<T>, value: T) {
+    _ = give(out, value);
+}
+
+/// Reports a call, or a use of one, that is not simulated.
+pub fn unserved(call: &str) -> Code {
+    report::unserved(call);
+    Code::NOT_SUPPORTED
 }
 
 /// Cuts `text` to fit, with its NUL.
@@ -105,17 +123,40 @@ impl Library {
     }
 }
 
+/// The file that holds this address, as the loader names it.
+pub fn file_at(address: usize) -> Option<PathBuf> {
+    unsafe extern "C" {
+        fn dladdr(address: usize, info: &mut [*const c_char; 4]) -> c_int;
+    }
+    let mut info = [ptr::null(); 4];
+    // SAFETY: `Dl_info` is four pointers, and the first is the file's name.
+    unsafe {
+        let is_found = dladdr(address, &mut info) != 0 && !info[0].is_null();
+        is_found.then(|| OsStr::from_bytes(CStr::from_ptr(info[0]).to_bytes()).into())
+    }
+}
+
+/// The library that this copy of the simulator's code is linked into.
+pub fn own_file() -> Option<PathBuf> {
+    file_at((own_file as *const ()).addr())
+}
+
 /// Calls a function of a [`Library`] that returns a [`Status`]. It must be used in `unsafe`, by code
-/// which knows that the function takes these types.
+/// which knows that the function takes these types. Where none is given, each is its argument's.
 macro_rules! call {
+    (@inferred $argument:expr) => { _ };
     ($library:expr, $name:ident($($argument:expr => $kind:ty),*)) => {
         match $library.symbol(stringify!($name)) {
             None => Err($crate::error::Code::NOT_FOUND),
             Some(address) => {
-                type Function = unsafe extern "C" fn($($kind),*) -> $crate::ffi::Status;
-                std::mem::transmute::<*mut std::ffi::c_void, Function>(address)($($argument),*)
+                let function: unsafe extern "C" fn($($kind),*) -> $crate::ffi::Status =
+                    std::mem::transmute(address);
+                function($($argument),*)
             }
         }
+    };
+    ($library:expr, $name:ident($($argument:expr),+)) => {
+        call!($library, $name($($argument => call!(@inferred $argument)),+))
     };
 }
 pub(crate) use call;

@@ -197,6 +197,24 @@ impl Gpu {
         }
     }
 
+    /// The CUDA version whose driver was the first to know it. A Jetson's comes with its system.
+    pub fn first_cuda_version(&self) -> u32 {
+        match self.arch() {
+            80 => 11000,
+            86 => 11010,
+            89 | 90 => 11080,
+            100 | 120 => 12080,
+            103 | 121 => 12090,
+            107 => 13040,
+            _ => 0,
+        }
+    }
+
+    /// Each GPU has a bus to itself.
+    pub fn pci_bus(&self) -> u32 {
+        self.number as u32 + 1
+    }
+
     pub fn uuid(&self, of_slice: bool) -> [u8; 16] {
         let mut bytes = [0; 16];
         (bytes[0], bytes[15]) = (0xa0 + self.number as u8, of_slice.into());

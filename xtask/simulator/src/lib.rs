@@ -65,4 +65,7 @@ mod nvml;
 mod stand_in;
 
 #[cfg(feature = "driver")]
+mod runtime;
+
+#[cfg(feature = "driver")]
 mod compare;

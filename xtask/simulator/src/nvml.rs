@@ -4,13 +4,15 @@
 use std::ffi::c_char;
 
 use crate::error::Code;
-use crate::ffi::{Handle, Out, Status, give, give_text};
+use crate::ffi::{Handle, Out, Status, Text, give, give_text};
 use crate::host::{Gpu, HOST};
 
 const INVALID_ARGUMENT: Code = Code::new(2);
 const NOT_SUPPORTED: Code = Code::new(3);
 const NO_PERMISSION: Code = Code::new(4);
+const NOT_FOUND: Code = Code::new(6);
 
+#[derive(Default)]
 #[repr(C)]
 struct MemoryInfo {
     version: u32,
@@ -110,4 +112,68 @@ extern "C" fn nvmlDeviceGetMemoryInfo_v2(device: Handle, info: Option<&mut Memor
         used: total.saturating_sub(free),
     };
     HOST.fault("nvml-memory", Some(gpu))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn nvmlDeviceGetMemoryInfo(device: Handle, info: Out<[usize; 3]>) -> Status {
+    let mut new = MemoryInfo::default();
+    nvmlDeviceGetMemoryInfo_v2(device, Some(&mut new))?;
+    give(info, [new.total, new.free, new.used])
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn nvmlInitWithFlags(_flags: u32) -> Status {
+    nvmlInit_v2()
+}
+
+/// The ID is `DOMAIN:BUS:DEVICE.FUNCTION`, and may lack its domain.
+#[unsafe(no_mangle)]
+extern "C" fn nvmlDeviceGetHandleByPciBusId_v2(id: Text, device: Out<Handle>) -> Status {
+    let bus = id.read()?.rsplit(':').nth(1).and_then(|bus| u32::from_str_radix(bus, 16).ok());
+    give(
+        device,
+        HOST.gpus.iter().find(|gpu| Some(gpu.pci_bus()) == bus).ok_or(NOT_FOUND)?.number + 1,
+    )
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn nvmlDeviceGetHandleByUUID(uuid: Text, device: Out<Handle>) -> Status {
+    let uuid = uuid.read()?;
+    give(
+        device,
+        HOST.gpus.iter().find(|gpu| gpu.uuid_text(false) == uuid).ok_or(NOT_FOUND)?.number + 1,
+    )
+}
+
+/// As in a container, no process is seen.
+macro_rules! processes {
+    ($($name:ident)*) => {$(
+        #[unsafe(no_mangle)]
+        extern "C" fn $name(device: Handle, count: Out<u32>, _processes: usize) -> Status {
+            gpu(device).and(give(count, 0))
+        }
+    )*};
+}
+
+processes! {
+    nvmlDeviceGetComputeRunningProcesses
+    nvmlDeviceGetComputeRunningProcesses_v2
+    nvmlDeviceGetComputeRunningProcesses_v3
+}
+
+/// The first names of calls, which PyTorch and other bindings still ask for.
+macro_rules! first_names {
+    ($($name:ident($($parameter:ident: $kind:ty),*) = $later:ident;)*) => {$(
+        #[unsafe(no_mangle)]
+        extern "C" fn $name($($parameter: $kind),*) -> Status {
+            $later($($parameter),*)
+        }
+    )*};
+}
+
+first_names! {
+    nvmlInit() = nvmlInit_v2;
+    nvmlSystemGetCudaDriverVersion(version: Out<u32>) = nvmlSystemGetCudaDriverVersion_v2;
+    nvmlDeviceGetCount(count: Out<u32>) = nvmlDeviceGetCount_v2;
+    nvmlDeviceGetHandleByIndex(index: u32, device: Out<Handle>) = nvmlDeviceGetHandleByIndex_v2;
 }

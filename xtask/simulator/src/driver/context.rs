@@ -5,14 +5,20 @@ use std::collections::BTreeMap;
 use std::ffi::{c_int, c_void};
 use std::sync::{Arc, Mutex};
 
-use super::device;
+use super::{allocation, device, event, function, module, stream};
 use crate::error::Code;
-use crate::ffi::{Handle, Handles, Out, Status, give};
+use crate::ffi::{Handle, Handles, Out, Status, give, offer};
 use crate::host::{ComputeMode, Gpu, HOST};
 
-static CONTEXTS: Handles<Context> = Handles::new();
+/// A primary context keeps its handle when it is destroyed, and is empty until it is next retained.
+type Slot = Mutex<Option<Arc<Context>>>;
+
+/// What a context starts with, in the order of `CUlimit`.
+const LIMITS: [usize; 7] = [1024, 1 << 20, 8 << 20, 2, 2048, 64, 0];
+
+static CONTEXTS: Handles<Slot> = Handles::new();
 /// Each device's primary context, and how often it is retained.
-static PRIMARY: Mutex<BTreeMap<c_int, (Handle, u32)>> = Mutex::new(BTreeMap::new());
+static PRIMARY: Mutex<BTreeMap<c_int, (Handle, u64)>> = Mutex::new(BTreeMap::new());
 
 thread_local! {
     static STACK: RefCell<Vec<Handle>> = const { RefCell::new(Vec::new()) };
@@ -20,9 +26,16 @@ thread_local! {
 
 pub struct Context {
     pub gpu: &'static Gpu,
-    device: c_int,
+    pub device: c_int,
     /// After a kernel's fault, every call gives its error until the context is destroyed.
     pub fault: Mutex<Status>,
+    limits: Mutex<[usize; 7]>,
+}
+
+impl PartialEq for Context {
+    fn eq(&self, other: &Self) -> bool {
+        std::ptr::eq(self, other)
+    }
 }
 
 fn current_handle() -> Option<Handle> {
@@ -30,8 +43,15 @@ fn current_handle() -> Option<Handle> {
     STACK.try_with(|stack| stack.borrow().last().copied()).ok().flatten()
 }
 
+/// 0 is the current one.
+fn find(handle: Handle) -> Result<Arc<Context>, Code> {
+    let handle = if handle == 0 { current_handle().unwrap_or(0) } else { handle };
+    let slot = CONTEXTS.get(handle).or(Err(Code::INVALID_CONTEXT))?;
+    slot.lock().unwrap().clone().ok_or(Code::CONTEXT_IS_DESTROYED)
+}
+
 pub fn current() -> Result<Arc<Context>, Code> {
-    current_handle().and_then(|handle| CONTEXTS.get(handle).ok()).ok_or(Code::INVALID_CONTEXT)
+    find(0)
 }
 
 impl Context {
@@ -43,21 +63,29 @@ impl Context {
 }
 
 /// A new context, which the device must allow.
-fn open(device: c_int) -> Result<Context, Code> {
+fn open(device: c_int) -> Result<Arc<Context>, Code> {
     let gpu = device::gpu(device)?;
     HOST.fault("context", Some(gpu))?;
     if gpu.compute_mode == ComputeMode::Prohibited {
         return Err(Code::UNKNOWN);
     }
-    Ok(Context { gpu, device, fault: Mutex::new(Ok(())) })
+    Ok(Arc::new(Context { gpu, device, fault: Mutex::new(Ok(())), limits: Mutex::new(LIMITS) }))
 }
 
 fn change_stack<T>(change: impl FnOnce(&mut Vec<Handle>) -> T) -> Result<T, Code> {
     STACK.try_with(|stack| change(&mut stack.borrow_mut())).map_err(|_| Code::INVALID_CONTEXT)
 }
 
-fn clear_fault(handle: Handle) -> Status {
-    *CONTEXTS.get(handle)?.fault.lock().unwrap() = Ok(());
+/// Everything that was made in a context goes with it.
+fn destroy(handle: Handle) -> Status {
+    let slot = CONTEXTS.get(handle).or(Err(Code::INVALID_CONTEXT))?;
+    let Some(context) = slot.lock().unwrap().take() else { return Ok(()) };
+    *context.fault.lock().unwrap() = Err(Code::CONTEXT_IS_DESTROYED);
+    function::FUNCTIONS.remove_if(|function| function.module.context == context);
+    module::MODULES.remove_if(|module| module.context == context);
+    stream::STREAMS.remove_if(|stream| stream.context == context);
+    event::EVENTS.remove_if(|event| event.context == context);
+    allocation::free_all_of(&context);
     Ok(())
 }
 
@@ -65,7 +93,9 @@ fn clear_fault(handle: Handle) -> Status {
 extern "C" fn cuDevicePrimaryCtxRetain(context: Out<Handle>, device: c_int) -> Status {
     let new = open(device)?;
     let mut primary = PRIMARY.lock().unwrap();
-    let (handle, retained) = primary.entry(device).or_insert_with(|| (CONTEXTS.add(new), 0));
+    let (handle, retained) =
+        primary.entry(device).or_insert_with(|| (CONTEXTS.add(Slot::default()), 0));
+    CONTEXTS.get(*handle)?.lock().unwrap().get_or_insert(new);
     *retained += 1;
     give(context, *handle)
 }
@@ -76,13 +106,13 @@ extern "C" fn cuDevicePrimaryCtxRelease_v2(device: c_int) -> Status {
     let mut primary = PRIMARY.lock().unwrap();
     let (handle, retained) = primary.get_mut(&device).ok_or(Code::INVALID_CONTEXT)?;
     *retained = retained.checked_sub(1).ok_or(Code::INVALID_CONTEXT)?;
-    if *retained == 0 { clear_fault(*handle) } else { Ok(()) }
+    if *retained == 0 { destroy(*handle) } else { Ok(()) }
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn cuDevicePrimaryCtxReset_v2(device: c_int) -> Status {
     device::gpu(device)?;
-    PRIMARY.lock().unwrap().get(&device).map_or(Ok(()), |&(handle, _)| clear_fault(handle))
+    PRIMARY.lock().unwrap().get(&device).map_or(Ok(()), |&(handle, _)| destroy(handle))
 }
 
 #[unsafe(no_mangle)]
@@ -93,7 +123,8 @@ extern "C" fn cuDevicePrimaryCtxGetState(
 ) -> Status {
     device::gpu(device)?;
     give(flags, 0)?;
-    give(is_active, PRIMARY.lock().unwrap().get(&device).is_some_and(|entry| entry.1 > 0).into())
+    let primary = PRIMARY.lock().unwrap();
+    give(is_active, primary.get(&device).is_some_and(|entry| find(entry.0).is_ok()).into())
 }
 
 /// The flags choose how the host waits, and it never has to.
@@ -109,7 +140,7 @@ extern "C" fn cuCtxSetFlags(_flags: u32) -> Status {
 
 #[unsafe(no_mangle)]
 extern "C" fn cuCtxCreate_v2(context: Out<Handle>, _flags: u32, device: c_int) -> Status {
-    let handle = CONTEXTS.add(open(device)?);
+    let handle = CONTEXTS.add(Mutex::new(Some(open(device)?)));
     give(context, handle)?;
     cuCtxPushCurrent_v2(handle)
 }
@@ -137,7 +168,8 @@ extern "C" fn cuCtxCreate_v4(
 
 #[unsafe(no_mangle)]
 extern "C" fn cuCtxDestroy_v2(context: Handle) -> Status {
-    CONTEXTS.remove(context).map_err(|_| Code::INVALID_CONTEXT)?;
+    destroy(context)?;
+    CONTEXTS.remove(context)?;
     change_stack(|stack| stack.retain(|&handle| handle != context))
 }
 
@@ -160,9 +192,8 @@ extern "C" fn cuCtxPushCurrent_v2(context: Handle) -> Status {
 
 #[unsafe(no_mangle)]
 extern "C" fn cuCtxPopCurrent_v2(context: Out<Handle>) -> Status {
-    let handle = change_stack(Vec::pop)?.ok_or(Code::INVALID_CONTEXT)?;
-    // The caller need not want it.
-    give(context, handle).or(Ok(()))
+    offer(context, change_stack(Vec::pop)?.ok_or(Code::INVALID_CONTEXT)?);
+    Ok(())
 }
 
 #[unsafe(no_mangle)]
@@ -172,7 +203,7 @@ extern "C" fn cuCtxGetDevice(device: Out<c_int>) -> Status {
 
 #[unsafe(no_mangle)]
 extern "C" fn cuCtxGetDevice_v2(device: Out<c_int>, context: Handle) -> Status {
-    if context == 0 { cuCtxGetDevice(device) } else { give(device, CONTEXTS.get(context)?.device) }
+    give(device, find(context)?.device)
 }
 
 #[unsafe(no_mangle)]
@@ -182,5 +213,34 @@ extern "C" fn cuCtxSynchronize() -> Status {
 
 #[unsafe(no_mangle)]
 extern "C" fn cuCtxSynchronize_v2(context: Handle) -> Status {
-    if context == 0 { cuCtxSynchronize() } else { CONTEXTS.get(context)?.step("sync") }
+    find(context)?.step("sync")
+}
+
+/// No limit has an effect, since a kernel has no heap, and its stack is the interpreter's.
+#[unsafe(no_mangle)]
+extern "C" fn cuCtxSetLimit(limit: u32, value: usize) -> Status {
+    let context = current()?;
+    *context.limits.lock().unwrap().get_mut(limit as usize).ok_or(Code::INVALID_VALUE)? = value;
+    Ok(())
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn cuCtxGetLimit(value: Out<usize>, limit: u32) -> Status {
+    give(value, *current()?.limits.lock().unwrap().get(limit as usize).ok_or(Code::INVALID_VALUE)?)
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn cuCtxSetCacheConfig(_config: u32) -> Status {
+    current().map(drop)
+}
+
+/// No profiler is ever attached.
+#[unsafe(no_mangle)]
+extern "C" fn cuProfilerStart() -> Status {
+    current().map(drop)
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn cuProfilerStop() -> Status {
+    current().map(drop)
 }

@@ -2,11 +2,12 @@
 
 use std::env;
 use std::ffi::c_int;
-use std::sync::OnceLock;
+use std::sync::{LazyLock, OnceLock};
 
 use crate::error::Code;
 use crate::ffi::{Out, Status, give, give_text};
-use crate::host::{Gpu, HOST, leading_number};
+use crate::host::{Gpu, HOST, branch_with, leading_number};
+use crate::report;
 
 pub const MOST_THREADS: u32 = 1024;
 pub const MOST_BLOCK: [u32; 3] = [1024, 1024, 64];
@@ -25,11 +26,24 @@ pub fn gpu(device: c_int) -> Result<&'static Gpu, Code> {
     visible()?.get(device as usize).copied().ok_or(Code::INVALID_DEVICE)
 }
 
+/// The GPUs that the driver knows. It does not list a card that came out after it.
+fn known_gpus() -> Vec<&'static Gpu> {
+    let is_known = |gpu: &&Gpu| HOST.accepts_all || gpu.first_cuda_version() <= HOST.cuda_version;
+    let (known, too_new) = HOST.gpus.iter().partition::<Vec<_>, _>(is_known);
+    for gpu in too_new {
+        let (name, first) = (&gpu.name, branch_with(gpu.first_cuda_version()));
+        report::say(&format!("driver {} is older than {name}, which needs {first}", HOST.driver));
+        report::refused(gpu, Code::NO_DEVICE, None);
+    }
+    known
+}
+
 /// The first item that names no GPU ends the list, and one that repeats a GPU empties it.
 fn read_visible() -> Vec<&'static Gpu> {
-    let Some(list) = env::var_os("CUDA_VISIBLE_DEVICES") else { return HOST.gpus.iter().collect() };
+    static KNOWN: LazyLock<Vec<&Gpu>> = LazyLock::new(known_gpus);
+    let Some(list) = env::var_os("CUDA_VISIBLE_DEVICES") else { return KNOWN.clone() };
     let mut gpus: Vec<&Gpu> = Vec::new();
-    for gpu in list.to_string_lossy().split(',').map_while(find_gpu) {
+    for gpu in list.to_string_lossy().split(',').map_while(|item| find_gpu(&KNOWN, item)) {
         if gpus.iter().any(|earlier| earlier.number == gpu.number) {
             return Vec::new();
         }
@@ -38,13 +52,13 @@ fn read_visible() -> Vec<&'static Gpu> {
     gpus
 }
 
-fn find_gpu(item: &str) -> Option<&'static Gpu> {
+fn find_gpu(gpus: &[&'static Gpu], item: &str) -> Option<&'static Gpu> {
     if let Some(number) = leading_number(item) {
-        return HOST.gpus.get(number as usize);
+        return gpus.get(number as usize).copied();
     }
     let is_named =
         |gpu: &&Gpu| gpu.uuid_text(gpu.is_mig_slice && item.starts_with('M')).starts_with(item);
-    let mut named = HOST.gpus.iter().filter(is_named);
+    let mut named = gpus.iter().copied().filter(is_named);
     match (named.next(), named.next()) {
         (Some(only), None) if item.len() > "GPU-".len() => Some(only),
         _ => None,
@@ -114,28 +128,9 @@ extern "C" fn cuDeviceCanAccessPeer(can: Out<c_int>, device: c_int, peer: c_int)
     give(can, 0)
 }
 
-/// The numbers are those of `CUdevice_attribute`. Every feature that is not listed is absent.
 #[unsafe(no_mangle)]
-extern "C" fn cuDeviceGetAttribute(value: Out<u32>, attribute: u32, device: c_int) -> Status {
-    let gpu = gpu(device)?;
-    let answer = match attribute {
-        1 | 39 => MOST_THREADS, // A block's, and a multiprocessor's.
-        2..=4 => MOST_BLOCK[attribute as usize - 2],
-        5..=7 => MOST_GRID[attribute as usize - 5],
-        8 => USUAL_SHARED_BYTES as u32,
-        9 | 12 | 82 => 1 << 16, // Constant memory, and registers.
-        10 => 32,               // The size of a warp.
-        13 | 36 => 1_000_000,   // The clocks, in kHz.
-        16 => MULTIPROCESSORS,
-        18 => gpu.is_integrated.into(),
-        19 | 41 | 83 => 1, // Mapped host memory, unified addresses and managed memory.
-        20 => gpu.compute_mode as u32,
-        75 => gpu.major,
-        76 => gpu.minor,
-        81 | 97 => gpu.most_shared_bytes() as u32,
-        106 => 16, // Blocks on a multiprocessor.
-        115 => (gpu.major >= 6 && HOST.cuda_version >= 11020).into(), // Memory pools.
-        _ => 0,
-    };
-    give(value, answer)
+unsafe extern "C" fn cuDeviceGetPCIBusId(text: *mut u8, size: c_int, device: c_int) -> Status {
+    let id = format!("0000:{:02X}:00.0", gpu(device)?.pci_bus());
+    // SAFETY: the caller gives a buffer of this size.
+    unsafe { give_text(text, size.max(0) as usize, &id) }
 }

@@ -1,33 +1,59 @@
-//! Launching kernels, within the limits that a GPU sets.
+//! Launching kernels, within the limits that a GPU sets. Machine code is checked, and then skipped.
 
-use std::ffi::{c_int, c_void};
+use std::slice;
+use std::sync::atomic::{AtomicBool, Ordering};
 
+use super::allocation::MEMORY;
 use super::arguments::Arguments;
-use super::device::{MOST_BLOCK, MOST_GRID, MOST_THREADS, USUAL_SHARED_BYTES};
-use super::memory::MEMORY;
-use super::module::{FUNCTIONS, Function};
+use super::device::{MOST_BLOCK, MOST_GRID, MOST_THREADS};
+use super::function::Function;
 use super::stream;
 use crate::error::{Code, Failure};
-use crate::ffi::{Handle, Status};
+use crate::ffi::{Handle, Status, unserved};
 use crate::host::HOST;
 use crate::image::PROBE;
 use crate::interpreter::Launch;
 use crate::report;
 
+/// Whether memory may hold garbage where a kernel should have written. The stand-ins read it too.
+#[unsafe(export_name = "archfit_sim_has_skipped")]
+static HAS_SKIPPED: AtomicBool = AtomicBool::new(false);
+
 /// The start of `CUlaunchConfig`.
+#[derive(Clone, Copy)]
 #[repr(C)]
-struct Shape {
-    grid: [u32; 3],
-    block: [u32; 3],
-    shared_bytes: u32,
-    stream: Handle,
+pub struct Shape {
+    pub grid: [u32; 3],
+    pub block: [u32; 3],
+    pub shared_bytes: u32,
+    pub stream: Handle,
 }
 
 #[repr(C)]
-struct Config {
-    shape: Shape,
-    attributes: *const c_void,
-    attribute_count: u32,
+pub struct Config {
+    pub shape: Shape,
+    pub attributes: *const Attribute,
+    pub attribute_count: u32,
+}
+
+/// `CUlaunchAttribute`.
+#[repr(C)]
+pub struct Attribute {
+    id: u32,
+    padding: u32,
+    value: [u32; 16],
+}
+
+impl Attribute {
+    pub const COOPERATIVE: Self = Self { id: 2, padding: 0, value: [1; 16] };
+}
+
+/// Which blocks must run at the same time. The interpreter runs each on its own.
+#[derive(Clone, Copy, PartialEq)]
+enum Together {
+    Nothing,
+    Cluster,
+    Grid,
 }
 
 #[unsafe(no_mangle)]
@@ -45,7 +71,19 @@ unsafe extern "C" fn cuLaunchKernel(
     extra: u64,
 ) -> Status {
     let (grid, block) = ([grid_x, grid_y, grid_z], [block_x, block_y, block_z]);
-    launch(function, &Shape { grid, block, shared_bytes, stream }, Arguments { each, extra })
+    let shape = Shape { grid, block, shared_bytes, stream };
+    launch(function, shape, Together::Nothing, Arguments { each, extra })
+}
+
+#[rustfmt::skip]
+#[unsafe(no_mangle)]
+unsafe extern "C" fn cuLaunchCooperativeKernel(
+    function: Handle, grid_x: u32, grid_y: u32, grid_z: u32,
+    block_x: u32, block_y: u32, block_z: u32, shared_bytes: u32, stream: Handle, each: u64,
+) -> Status {
+    let (grid, block) = ([grid_x, grid_y, grid_z], [block_x, block_y, block_z]);
+    let shape = Shape { grid, block, shared_bytes, stream };
+    launch(function, shape, Together::Grid, Arguments { each, extra: 0 })
 }
 
 #[unsafe(no_mangle)]
@@ -56,96 +94,119 @@ unsafe extern "C" fn cuLaunchKernelEx(
     extra: u64,
 ) -> Status {
     let config = config.ok_or(Code::INVALID_VALUE)?;
-    if config.attribute_count > 0 {
-        report::unserved("cuLaunchKernelEx with attributes");
-        return Err(Code::NOT_SUPPORTED);
+    let attributes = match config.attribute_count as usize {
+        0 => &[],
+        // SAFETY: the caller gives this many.
+        count => unsafe { slice::from_raw_parts(config.attributes, count) },
+    };
+    let mut together = Together::Nothing;
+    // The numbers are those of `CUlaunchAttributeID`.
+    for Attribute { id, value, .. } in attributes {
+        match id {
+            2 if value[0] != 0 => together = Together::Grid,
+            4 if value[..3].iter().any(|&blocks| blocks > 1) => together = Together::Cluster,
+            // Hints, and leave to start early.
+            0..=6 | 8..=11 | 14 | 16 => {}
+            _ => return Err(unserved(&format!("cuLaunchKernelEx with the attribute {id}"))),
+        }
     }
-    launch(function, &config.shape, Arguments { each, extra })
+    launch(function, config.shape, together, Arguments { each, extra })
 }
 
-fn launch(function: Handle, shape: &Shape, arguments: Arguments) -> Status {
+fn launch(function: Handle, shape: Shape, together: Together, arguments: Arguments) -> Status {
     let context = stream::step("launch", shape.stream)?;
-    let (gpu, function) = (context.gpu, FUNCTIONS.get(function)?);
-    if function.module.gpu.number != gpu.number {
-        return Err(Code::INVALID_HANDLE);
+    let function = Function::find(function, Ok(context.clone()))?;
+    if function.module.context != context {
+        return Err(function.fail(Code::INVALID_HANDLE.because("it belongs to another context")));
     }
-    match run(&function, shape, arguments) {
-        Ok(Some(source)) => {
-            report::executed(gpu, &function.name, source);
-            Ok(())
-        }
-        Ok(None) => {
-            report::not_run(gpu, &function.name);
-            Err(Code::NOT_SUPPORTED)
-        }
-        Err(failure) => {
-            report::failed(Some(gpu), &function.name, &failure);
+    let arguments = check(&function, &shape, together, arguments);
+    let arguments = arguments.map_err(|failure| function.fail(failure))?;
+    stream::submit(shape.stream, "kernel", move || {
+        (*context.fault.lock().unwrap())?;
+        run(&function, &shape, &arguments).map_err(|failure| {
             if failure.code.is_sticky() {
                 *context.fault.lock().unwrap() = Err(failure.code);
             }
-            Err(failure.code)
-        }
-    }
+            function.fail(doubted(failure))
+        })
+    })
 }
 
-/// Returns where the code that ran came from, or `None` if there is none that can.
-fn run(
+/// Holds a launch against the GPU, and returns its arguments if it can be interpreted.
+fn check(
     function: &Function,
     shape: &Shape,
+    together: Together,
     arguments: Arguments,
-) -> Result<Option<&'static str>, Failure> {
-    let (gpu, name) = (function.module.gpu, &*function.name);
-    check_shape(shape)?;
-    check_shared(function, shape, 0)?;
-    let Some(ptx) = function.module.placed()?.filter(|ptx| ptx.module.has_kernel(name)) else {
-        return Ok(None);
+) -> Result<Vec<u8>, Failure> {
+    let gpu = function.module.context.gpu;
+    shape.check()?;
+    let limits = function.limits()?;
+    let wanted = limits.static_shared_bytes + shape.shared_bytes as usize;
+    if wanted > limits.most_shared_bytes {
+        let most = limits.most_shared_bytes;
+        return Err(Code::INVALID_VALUE
+            .because(format!("it can have {most} bytes of shared memory, not {wanted}")));
+    }
+    if together == Together::Cluster && gpu.major < 9 {
+        return Err(Code::INVALID_CLUSTER_SIZE.because("clusters need a GPU of 9.0 or later"));
+    }
+    let Some(ptx) = function.ptx()? else { return Ok(Vec::new()) };
+    if together != Together::Nothing {
+        return Err(Code::NOT_SUPPORTED.because("clusters and cooperative grids are not simulated"));
+    }
+    let kernel = ptx.module.kernel(&function.name)?;
+    arguments.read(&kernel, gpu).map_err(|reason| Code::INVALID_VALUE.because(reason))
+}
+
+fn run(function: &Function, shape: &Shape, arguments: &[u8]) -> Result<(), Failure> {
+    let (gpu, name) = (function.module.context.gpu, &*function.name);
+    let Some(ptx) = function.ptx()? else {
+        HAS_SKIPPED.store(true, Ordering::Relaxed);
+        report::not_run(Some(gpu), name);
+        return Ok(());
     };
-    let kernel = ptx.module.kernel(name)?;
-    check_shared(function, shape, kernel.static_shared_bytes())?;
-    let arguments =
-        arguments.read(&kernel, gpu).map_err(|reason| Code::INVALID_VALUE.because(reason))?;
     let launch = Launch {
         grid: shape.grid,
         block: shape.block,
         dynamic_shared_bytes: shape.shared_bytes as usize,
-        arguments: &arguments,
+        arguments,
         gpu: gpu.number,
         deadline: HOST.deadline,
     };
-    kernel.launch(&launch, &MEMORY.read().unwrap())?;
+    ptx.module.kernel(name)?.launch(&launch, &MEMORY.read().unwrap())?;
     if name == PROBE && HOST.fault("result", Some(gpu)).is_err() {
-        spoil_probe(&arguments);
+        spoil_probe(arguments);
     }
-    Ok(Some(ptx.origin))
+    report::executed(gpu, name, ptx.origin);
+    Ok(())
 }
 
-fn check_shape(shape: &Shape) -> Result<(), Failure> {
-    for (what, size, most) in [("grid", shape.grid, MOST_GRID), ("block", shape.block, MOST_BLOCK)]
-    {
-        if size.iter().zip(most).any(|(size, most)| !(1..=most).contains(size)) {
-            return Err(
-                Code::INVALID_VALUE.because(format!("a {what} can be 1 to {most:?}, not {size:?}"))
-            );
+/// A fault that follows a skipped kernel is no evidence against the program.
+fn doubted(failure: Failure) -> Failure {
+    if !failure.code.is_sticky() || !HAS_SKIPPED.load(Ordering::Relaxed) {
+        return failure;
+    }
+    let reason = failure.reason;
+    Code::NOT_SUPPORTED.because(format!("it may have read what a skipped kernel left: {reason}"))
+}
+
+impl Shape {
+    pub fn check(&self) -> Result<(), Failure> {
+        for (what, size, most) in
+            [("grid", self.grid, MOST_GRID), ("block", self.block, MOST_BLOCK)]
+        {
+            if size.iter().zip(most).any(|(size, most)| !(1..=most).contains(size)) {
+                return Err(Code::INVALID_VALUE
+                    .because(format!("a {what} can be 1 to {most:?}, not {size:?}")));
+            }
+        }
+        match self.block.iter().product() {
+            ..=MOST_THREADS => Ok(()),
+            threads => Err(Code::INVALID_VALUE
+                .because(format!("a block can have {MOST_THREADS} threads, not {threads}"))),
         }
     }
-    match shape.block.iter().product() {
-        ..=MOST_THREADS => Ok(()),
-        threads => Err(Code::INVALID_VALUE
-            .because(format!("a block can have {MOST_THREADS} threads, not {threads}"))),
-    }
-}
-
-fn check_shared(function: &Function, shape: &Shape, static_bytes: usize) -> Result<(), Failure> {
-    let most = match *function.most_dynamic_shared_bytes.lock().unwrap() {
-        Some(dynamic) => function.module.gpu.most_shared_bytes().min(static_bytes + dynamic),
-        None => USUAL_SHARED_BYTES,
-    };
-    let wanted = static_bytes + shape.shared_bytes as usize;
-    if wanted > most {
-        return Err(Code::INVALID_VALUE
-            .because(format!("it can have {most} bytes of shared memory, not {wanted}")));
-    }
-    Ok(())
 }
 
 /// The `result` fault. The probe's first argument is its output.
@@ -154,24 +215,4 @@ fn spoil_probe(arguments: &[u8]) {
     if let Some([first]) = MEMORY.write().unwrap().bytes(output, 1) {
         *first = !*first;
     }
-}
-
-/// Only the limit of dynamic shared memory has an effect. The others are hints.
-#[unsafe(no_mangle)]
-extern "C" fn cuFuncSetAttribute(function: Handle, attribute: u32, value: c_int) -> Status {
-    const MOST_DYNAMIC_SHARED_BYTES: u32 = 8;
-    let function = FUNCTIONS.get(function)?;
-    if attribute == MOST_DYNAMIC_SHARED_BYTES {
-        let bytes = usize::try_from(value)
-            .ok()
-            .filter(|&bytes| bytes <= function.module.gpu.most_shared_bytes());
-        *function.most_dynamic_shared_bytes.lock().unwrap() =
-            Some(bytes.ok_or(Code::INVALID_VALUE)?);
-    }
-    Ok(())
-}
-
-#[unsafe(no_mangle)]
-extern "C" fn cuFuncSetCacheConfig(function: Handle, _config: u32) -> Status {
-    FUNCTIONS.get(function).map(drop)
 }

@@ -1,15 +1,16 @@
 //! The calls that hand out names and other functions.
 
+use std::arch::naked_asm;
 use std::ffi::{c_char, c_void};
 use std::ptr::null_mut;
 
 use crate::error::Code;
-use crate::ffi::{Library, Out, Status, Text, give};
+use crate::ffi::{Library, Out, Status, Text, file_at, give};
 use crate::report;
 
 /// Where a name's signature depends on the CUDA version that asks: from that version on, it has
 /// this suffix. Every other name means its `_v2`, if it has one.
-const LATER_SIGNATURES: [(&str, u32, &str); 9] = [
+const LATER_SIGNATURES: [(&str, u32, &str); 12] = [
     ("cuCtxCreate", 11040, "_v3"),
     ("cuCtxCreate", 12050, "_v4"),
     ("cuCtxGetDevice", 0, ""),
@@ -19,6 +20,9 @@ const LATER_SIGNATURES: [(&str, u32, &str); 9] = [
     ("cuGetProcAddress", 0, ""),
     ("cuGetProcAddress", 12000, "_v2"),
     ("cuDeviceGetUuid", 11040, "_v2"),
+    ("cuStreamGetCaptureInfo", 0, ""),
+    ("cuStreamGetCaptureInfo", 11030, "_v2"),
+    ("cuStreamGetCaptureInfo", 12030, "_v3"),
 ];
 
 fn find(name: &str, version: u32) -> Option<*mut c_void> {
@@ -58,9 +62,18 @@ extern "C" fn cuGetProcAddress_v2(
 }
 
 /// The CUDA runtime reaches the driver through these private tables, which have no documentation.
+#[unsafe(naked)]
 #[unsafe(no_mangle)]
-extern "C" fn cuGetExportTable(table: Out<*mut c_void>, _id: *const c_void) -> Status {
-    report::runtime_api();
+extern "C" fn cuGetExportTable(table: Out<*mut c_void>, id: *const c_void) -> Status {
+    // It adds its return address as a third argument, which Rust has no other way to read.
+    #[cfg(target_arch = "x86_64")]
+    naked_asm!("mov rdx, [rsp]", "jmp {}", sym refuse_table);
+    #[cfg(target_arch = "aarch64")]
+    naked_asm!("mov x2, x30", "b {}", sym refuse_table);
+}
+
+extern "C" fn refuse_table(table: Out<*mut c_void>, _id: *const c_void, caller: usize) -> Status {
+    report::runtime_api(file_at(caller).as_deref());
     give(table, null_mut()).and(Err(Code::NOT_SUPPORTED))
 }
 

@@ -1,17 +1,26 @@
 //! The calls of libcuda that are served. Each has the signature that cuda.h gives it.
 //!
-//! Everything is done before its call returns, so streams and events have nothing to order.
+//! Work is done before its call returns, unless its stream is being captured.
 #![allow(unsafe_code)]
 
+mod allocation;
 mod arguments;
+mod attribute;
+mod capture;
 mod context;
+mod copy;
 mod device;
+mod event;
+mod function;
+mod graph;
 mod launch;
+mod library;
 mod lookup;
-mod memory;
 mod module;
-mod occupancy;
 mod stream;
+
+pub use copy::{Rectangle, Side};
+pub use launch::{Attribute, Config, Shape};
 
 /// archfit looks for this symbol, so that it never reports a simulated launch as a real one.
 #[unsafe(export_name = "archfit_simulated_driver")]

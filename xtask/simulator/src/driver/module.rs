@@ -5,61 +5,83 @@ use std::ffi::{CStr, c_void};
 use std::sync::{Arc, Mutex, OnceLock};
 use std::{fs, slice};
 
-use super::memory::{MEMORY, free_bytes};
+use super::allocation::{MEMORY, free_bytes};
+use super::context::Context;
+use super::function::{FUNCTIONS, Function};
 use super::stream::step;
 use crate::error::{Code, Failure};
-use crate::ffi::{Handle, Handles, Out, Status, Text, give};
-use crate::host::{Gpu, HOST};
-use crate::image::{self, CONTAINER_BYTES, ELF_HEADER_BYTES, ELF_MAGIC, Image, MAGIC, PROBE};
+use crate::ffi::{Handle, Handles, Out, Status, Text, give, offer};
+use crate::host::HOST;
+use crate::image::{
+    self, CONTAINER_BYTES, Cubin, ELF_HEADER_BYTES, ELF_MAGIC, Image, MAGIC, PROBE,
+};
 use crate::{interpreter, report};
 
 /// nvcc wraps a fatbin in this magic, a version and a pointer.
 const WRAPPER_MAGIC: &[u8] = b"\xb1\x43\x62\x46";
 
-static MODULES: Handles<Module> = Handles::new();
-pub static FUNCTIONS: Handles<Function> = Handles::new();
+pub static MODULES: Handles<Module> = Handles::new();
 
 pub struct Module {
-    pub gpu: &'static Gpu,
-    image: Image,
+    pub context: Arc<Context>,
+    pub image: Image,
     /// `None` is machine code with no PTX.
     ptx: OnceLock<Result<Option<Ptx>, Failure>>,
+    cubin: OnceLock<Result<Cubin, Failure>>,
     functions: Mutex<BTreeMap<String, Handle>>,
+    /// The addresses of those variables of machine code that were asked for.
+    variables: Mutex<BTreeMap<String, u64>>,
 }
 
 pub struct Ptx {
     pub module: interpreter::Module,
     pub origin: &'static str,
+    /// Its `.target`.
+    pub arch: Option<u32>,
     is_placed: OnceLock<()>,
 }
 
-pub struct Function {
-    pub module: Arc<Module>,
-    pub name: String,
-    /// Set by `cuFuncSetAttribute`.
-    pub most_dynamic_shared_bytes: Mutex<Option<usize>>,
-}
-
 impl Module {
-    fn new(bytes: Vec<u8>, gpu: &'static Gpu) -> Result<Self, Code> {
-        let image = Image::load(bytes, gpu)?;
-        let module = Self { gpu, image, ptx: OnceLock::new(), functions: Mutex::default() };
+    fn new(bytes: Arc<[u8]>, context: Arc<Context>) -> Result<Self, Code> {
+        let module = Self {
+            image: Image::load(bytes, context.gpu)?,
+            context,
+            ptx: OnceLock::new(),
+            cubin: OnceLock::new(),
+            functions: Mutex::default(),
+            variables: Mutex::default(),
+        };
         // Text costs nothing to unpack, and a real driver would refuse bad text now.
-        if module.image.is_text() {
-            module.ptx().map_err(say)?;
+        if module.image.is_text()
+            && let Err(failure) = module.ptx()
+        {
+            report::say(&format!("a module cannot be used: {}", failure.reason));
+            return Err(failure.code);
         }
         Ok(module)
+    }
+
+    pub fn cubin(&self) -> Result<&Cubin, Failure> {
+        self.cubin.get_or_init(|| self.image.cubin()).as_ref().map_err(Failure::clone)
     }
 
     fn ptx(&self) -> Result<Option<&Ptx>, Failure> {
         let read = || {
             let source = match self.image.source()? {
                 Some(source) => source,
-                None if self.image.has_section_for(PROBE)? => self.image.stored_probe(),
+                None if self.cubin()?.kernels.contains_key(PROBE) => self.image.stored_probe(),
                 None => return Ok(None),
             };
-            let module = interpreter::Module::new(source.text)?;
-            Ok(Some(Ptx { module, origin: source.origin, is_placed: OnceLock::new() }))
+            let (origin, arch) = (source.origin, source.arch());
+            let module = interpreter::Module::new(source.text).map_err(|failure| {
+                // What is in a fatbin came from a compiler, so the gap is the interpreter's.
+                if self.image.is_text() {
+                    failure
+                } else {
+                    Code::NOT_SUPPORTED.because(failure.reason)
+                }
+            })?;
+            Ok(Some(Ptx { module, origin, arch, is_placed: OnceLock::new() }))
         };
         self.ptx.get_or_init(read).as_ref().map(Option::as_ref).map_err(Failure::clone)
     }
@@ -68,11 +90,11 @@ impl Module {
     pub fn placed(&self) -> Result<Option<&Ptx>, Failure> {
         let Some(ptx) = self.ptx()? else { return Ok(None) };
         if ptx.is_placed.get().is_none() {
-            let mut memory = MEMORY.write().unwrap();
-            if ptx.module.variable_bytes() > free_bytes(&memory, self.gpu) {
+            let (mut memory, gpu) = (MEMORY.write().unwrap(), self.context.gpu);
+            if ptx.module.variable_bytes() > free_bytes(&memory, gpu) {
                 return Err(Code::OUT_OF_MEMORY.because("the module's variables do not fit"));
             }
-            ptx.module.place_variables(&mut memory, self.gpu.number)?;
+            ptx.module.place_variables(&mut memory, gpu.number)?;
             _ = ptx.is_placed.set(());
         }
         Ok(Some(ptx))
@@ -82,29 +104,74 @@ impl Module {
         match self.ptx()? {
             Some(ptx) if ptx.module.has_kernel(name) => Ok(true),
             Some(ptx) if ptx.origin != "stored" => Ok(false),
-            _ => self.image.has_section_for(name),
+            _ => Ok(self.cubin()?.kernels.contains_key(name)),
         }
+    }
+
+    pub fn function(self: &Arc<Self>, name: &str) -> Result<Handle, Code> {
+        HOST.fault("lookup", Some(self.context.gpu))?;
+        if !self.has_kernel(name).map_err(|failure| self.fail(name, &failure))? {
+            return Err(Code::NOT_FOUND);
+        }
+        let new = || FUNCTIONS.add(Function::new(self.clone(), name));
+        Ok(*self.functions.lock().unwrap().entry(name.to_owned()).or_insert_with(new))
+    }
+
+    /// Gives a variable's address and size.
+    pub fn give_variable(&self, name: &str, address: Out<u64>, size: Out<usize>) -> Status {
+        HOST.fault("lookup", Some(self.context.gpu))?;
+        let found = self.placed().and_then(|ptx| match ptx {
+            Some(ptx) => Ok(ptx.module.variable(name)),
+            None => self.machine_variable(name),
+        });
+        let found = found.map_err(|failure| self.fail(name, &failure))?.ok_or(Code::NOT_FOUND)?;
+        offer(address, found.0);
+        offer(size, found.1);
+        Ok(())
+    }
+
+    /// No kernel will read it, but the program may copy to it and from it.
+    fn machine_variable(&self, name: &str) -> Result<Option<(u64, usize)>, Failure> {
+        let Some(variable) = self.cubin()?.variables.get(name) else { return Ok(None) };
+        let (mut placed, size) = (self.variables.lock().unwrap(), variable.size);
+        if let Some(&address) = placed.get(name) {
+            return Ok(Some((address, size)));
+        }
+        let (mut memory, gpu) = (MEMORY.write().unwrap(), self.context.gpu);
+        let fits = size <= free_bytes(&memory, gpu);
+        let address = fits.then(|| memory.allocate(size, Some(gpu.number))).flatten();
+        let address = address.ok_or_else(|| Code::OUT_OF_MEMORY.because("it does not fit"))?;
+        let bytes = memory.bytes(address, size).unwrap_or_default();
+        bytes.fill(0);
+        bytes[..variable.initial.len()].copy_from_slice(&variable.initial);
+        placed.insert(name.to_owned(), address);
+        Ok(Some((address, size)))
+    }
+
+    /// Reports that the kernel or variable `name` cannot be used.
+    pub fn fail(&self, name: &str, failure: &Failure) -> Code {
+        report::failed(Some(self.context.gpu), name, failure);
+        failure.code
     }
 }
 
 impl Drop for Module {
     fn drop(&mut self) {
+        let mut memory = MEMORY.write().unwrap();
         if let Some(Ok(Some(ptx))) = self.ptx.get() {
-            ptx.module.free_variables(&mut MEMORY.write().unwrap());
+            ptx.module.free_variables(&mut memory);
+        }
+        for &address in self.variables.get_mut().unwrap().values() {
+            memory.free(address);
         }
     }
-}
-
-pub fn say(failure: Failure) -> Code {
-    report::say(&format!("a module cannot be used: {}", failure.reason));
-    failure.code
 }
 
 /// The API gives no length, so the image's own headers must say where it ends.
 ///
 /// # Safety
 /// `image` must point at a whole fatbin or cubin, or at text with a NUL.
-unsafe fn copy_image(image: *const u8) -> Option<Vec<u8>> {
+pub unsafe fn copy_image(image: *const u8) -> Option<Arc<[u8]>> {
     // SAFETY: no magic has a NUL, so each comparison stops within any of the three.
     unsafe {
         let starts_with =
@@ -118,26 +185,31 @@ unsafe fn copy_image(image: *const u8) -> Option<Vec<u8>> {
         } else {
             CStr::from_ptr(image.cast()).count_bytes()
         };
-        u32::try_from(size).is_ok().then(|| slice::from_raw_parts(image, size).to_vec())
+        u32::try_from(size).is_ok().then(|| slice::from_raw_parts(image, size).into())
     }
 }
 
-fn load(handle: Out<Handle>, gpu: &'static Gpu, bytes: Vec<u8>) -> Status {
-    let size = bytes.len();
-    let module = Module::new(bytes, gpu).inspect_err(|&code| report::refused(gpu, code, size))?;
+pub fn read_file(path: &Text) -> Result<Arc<[u8]>, Code> {
+    Ok(fs::read(path.read()?).or(Err(Code::FILE_NOT_FOUND))?.into())
+}
+
+pub fn load(context: Arc<Context>, bytes: Arc<[u8]>) -> Result<Handle, Code> {
+    let (gpu, size) = (context.gpu, bytes.len());
+    let module =
+        Module::new(bytes, context).inspect_err(|&code| report::refused(gpu, code, Some(size)))?;
     let chosen = &module.image.chosen;
     report::loaded(gpu, chosen.is_ptx(), &chosen.target(), size);
-    give(handle, MODULES.add(module))
+    Ok(MODULES.add(module))
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn cuModuleLoadData(module: Out<Handle>, image: *const u8) -> Status {
-    let gpu = step("load", 0)?.gpu;
+    let context = step("load", 0)?;
     if image.is_null() {
         return Err(Code::INVALID_VALUE);
     }
     // SAFETY: the API asks the same of the caller.
-    load(module, gpu, unsafe { copy_image(image) }.unwrap_or_default())
+    give(module, load(context, unsafe { copy_image(image) }.unwrap_or_default())?)
 }
 
 /// The options tune a compiler that is not there.
@@ -161,36 +233,19 @@ unsafe extern "C" fn cuModuleLoadFatBinary(module: Out<Handle>, image: *const u8
 
 #[unsafe(no_mangle)]
 extern "C" fn cuModuleLoad(module: Out<Handle>, path: Text) -> Status {
-    load(module, step("load", 0)?.gpu, fs::read(path.read()?).map_err(|_| Code::FILE_NOT_FOUND)?)
+    give(module, load(step("load", 0)?, read_file(&path)?)?)
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn cuModuleUnload(module: Handle) -> Status {
+pub extern "C" fn cuModuleUnload(module: Handle) -> Status {
     let module = MODULES.remove(module)?;
-    module
-        .functions
-        .lock()
-        .unwrap()
-        .values()
-        .try_for_each(|&function| FUNCTIONS.remove(function).map(drop))
+    FUNCTIONS.remove_if(|function| Arc::ptr_eq(&function.module, &module));
+    Ok(())
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn cuModuleGetFunction(function: Out<Handle>, module: Handle, name: Text) -> Status {
-    let (module, name) = (MODULES.get(module)?, name.read()?);
-    HOST.fault("lookup", Some(module.gpu))?;
-    if !module.has_kernel(name).map_err(say)? {
-        return Err(Code::NOT_FOUND);
-    }
-    let new = || {
-        let most_dynamic_shared_bytes = Mutex::new(None);
-        FUNCTIONS.add(Function {
-            module: module.clone(),
-            name: name.to_owned(),
-            most_dynamic_shared_bytes,
-        })
-    };
-    give(function, *module.functions.lock().unwrap().entry(name.to_owned()).or_insert_with(new))
+    give(function, MODULES.get(module)?.function(name.read()?)?)
 }
 
 #[unsafe(no_mangle)]
@@ -200,48 +255,11 @@ extern "C" fn cuModuleGetGlobal_v2(
     module: Handle,
     name: Text,
 ) -> Status {
-    let module = MODULES.get(module)?;
-    HOST.fault("lookup", Some(module.gpu))?;
-    let Some(ptx) = module.placed().map_err(say)? else {
-        report::unserved("cuModuleGetGlobal_v2 for machine code");
-        return Err(Code::NOT_SUPPORTED);
-    };
-    let variable = ptx.module.variable(name.read()?).ok_or(Code::NOT_FOUND)?;
-    // The caller need not want both.
-    _ = (give(address, variable.0), give(size, variable.1));
-    Ok(())
+    MODULES.get(module)?.give_variable(name.read()?, address, size)
 }
 
-// A library is a module of the context that is current when it is loaded, and a kernel is its
-// function. The options that follow the image are not read.
-
+/// 2 is lazy loading.
 #[unsafe(no_mangle)]
-unsafe extern "C" fn cuLibraryLoadData(library: Out<Handle>, image: *const u8) -> Status {
-    // SAFETY: the API asks the same of the caller.
-    unsafe { cuModuleLoadData(library, image) }
-}
-
-#[unsafe(no_mangle)]
-extern "C" fn cuLibraryLoadFromFile(library: Out<Handle>, path: Text) -> Status {
-    cuModuleLoad(library, path)
-}
-
-#[unsafe(no_mangle)]
-extern "C" fn cuLibraryUnload(library: Handle) -> Status {
-    cuModuleUnload(library)
-}
-
-#[unsafe(no_mangle)]
-extern "C" fn cuLibraryGetModule(module: Out<Handle>, library: Handle) -> Status {
-    MODULES.get(library).and_then(|_| give(module, library))
-}
-
-#[unsafe(no_mangle)]
-extern "C" fn cuLibraryGetKernel(kernel: Out<Handle>, library: Handle, name: Text) -> Status {
-    cuModuleGetFunction(kernel, library, name)
-}
-
-#[unsafe(no_mangle)]
-extern "C" fn cuKernelGetFunction(function: Out<Handle>, kernel: Handle) -> Status {
-    FUNCTIONS.get(kernel).and_then(|_| give(function, kernel))
+extern "C" fn cuModuleGetLoadingMode(mode: Out<u32>) -> Status {
+    give(mode, 2)
 }

@@ -1,34 +1,65 @@
-//! Streams and events. No work is ever pending on them.
+//! Streams. Their work is done at once, or recorded if they are being captured.
 
-use std::ffi::{c_int, c_void};
+use std::ffi::c_int;
 use std::sync::{Arc, Mutex};
-use std::time::Instant;
 
+use super::capture::{Capture, Node, Position};
 use super::context::{Context, current};
 use crate::error::Code;
-use crate::ffi::{Handle, Handles, Out, Status, give};
-
-/// Each with the context that it was made in.
-static STREAMS: Handles<Arc<Context>> = Handles::new();
-/// Each with the time at which it was recorded.
-static EVENTS: Handles<Mutex<Option<Instant>>> = Handles::new();
+use crate::ffi::{Handle, Handles, Out, Status, give, offer};
 
 /// 0, 1 and 2 are the default streams.
-pub fn check(stream: Handle) -> Status {
-    if stream <= 2 { Ok(()) } else { STREAMS.get(stream).map(drop) }
+pub const LAST_DEFAULT: Handle = 2;
+
+pub static STREAMS: Handles<Stream> = Handles::new();
+
+pub struct Stream {
+    pub context: Arc<Context>,
+    flags: u32,
+    /// Where it is in the capture that it last took part in.
+    pub position: Mutex<Option<Position>>,
+}
+
+pub fn context_of(stream: Handle) -> Result<Arc<Context>, Code> {
+    if stream <= LAST_DEFAULT { current() } else { Ok(STREAMS.get(stream)?.context.clone()) }
 }
 
 /// The context in which work on `stream` happens, for a call that `ARCHFIT_SIM_FAULTS` knows as `name`.
 pub fn step(name: &str, stream: Handle) -> Result<Arc<Context>, Code> {
-    let context = if stream <= 2 { current()? } else { Arc::clone(&*STREAMS.get(stream)?) };
+    let context = context_of(stream)?;
     context.step(name).map(|()| context)
 }
 
-#[unsafe(no_mangle)]
-extern "C" fn cuStreamCreate(stream: Out<Handle>, _flags: u32) -> Status {
-    give(stream, STREAMS.add(current()?))
+/// Where `stream` is in a capture that has not ended.
+pub fn position_of(stream: Handle) -> Result<Option<Position>, Code> {
+    if stream <= LAST_DEFAULT {
+        return Ok(None);
+    }
+    Ok(STREAMS.get(stream)?.position.lock().unwrap().clone().filter(Position::is_open))
 }
 
+pub fn capture_of(stream: Handle) -> Result<Option<Arc<Capture>>, Code> {
+    Ok(position_of(stream)?.map(|position| position.capture))
+}
+
+/// Does `work` now, or each time that the graph being captured is launched.
+pub fn submit(
+    stream: Handle,
+    kind: &'static str,
+    work: impl Fn() -> Status + Send + Sync + 'static,
+) -> Status {
+    match capture_of(stream)? {
+        Some(capture) => capture.add(stream, Node { kind, work: Arc::new(work) }),
+        None => work(),
+    }
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn cuStreamCreate(stream: Out<Handle>, flags: u32) -> Status {
+    give(stream, STREAMS.add(Stream { context: current()?, flags, position: Mutex::default() }))
+}
+
+/// There is one priority, 0, and any other is clamped to it.
 #[unsafe(no_mangle)]
 extern "C" fn cuStreamCreateWithPriority(
     stream: Out<Handle>,
@@ -40,9 +71,20 @@ extern "C" fn cuStreamCreateWithPriority(
 
 #[unsafe(no_mangle)]
 extern "C" fn cuCtxGetStreamPriorityRange(least: Out<c_int>, greatest: Out<c_int>) -> Status {
-    // The caller need not want both.
-    _ = (give(least, 0), give(greatest, 0));
+    offer(least, 0);
+    offer(greatest, 0);
     current().map(drop)
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn cuStreamGetPriority(stream: Handle, priority: Out<c_int>) -> Status {
+    context_of(stream)?;
+    give(priority, 0)
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn cuStreamGetFlags(stream: Handle, flags: Out<u32>) -> Status {
+    give(flags, if stream <= LAST_DEFAULT { 0 } else { STREAMS.get(stream)?.flags })
 }
 
 #[unsafe(no_mangle)]
@@ -52,7 +94,11 @@ extern "C" fn cuStreamDestroy_v2(stream: Handle) -> Status {
 
 #[unsafe(no_mangle)]
 extern "C" fn cuStreamSynchronize(stream: Handle) -> Status {
-    step("sync", stream).map(drop)
+    step("sync", stream)?;
+    match capture_of(stream)? {
+        Some(capture) => Err(capture.spoil(Code::STREAM_CAPTURE_UNSUPPORTED)),
+        None => Ok(()),
+    }
 }
 
 #[unsafe(no_mangle)]
@@ -61,67 +107,27 @@ extern "C" fn cuStreamQuery(stream: Handle) -> Status {
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn cuStreamIsCapturing(stream: Handle, status: Out<c_int>) -> Status {
-    check(stream)?;
-    give(status, 0)
-}
-
-#[unsafe(no_mangle)]
-extern "C" fn cuStreamWaitEvent(stream: Handle, event: Handle, _flags: u32) -> Status {
-    EVENTS.get(event).and(check(stream))
-}
-
-#[unsafe(no_mangle)]
 extern "C" fn cuLaunchHostFunc(
     stream: Handle,
-    function: Option<extern "C" fn(*mut c_void)>,
-    data: *mut c_void,
+    function: Option<extern "C" fn(usize)>,
+    data: usize,
+) -> Status {
+    step("sync", stream)?;
+    let function = function.ok_or(Code::INVALID_VALUE)?;
+    submit(stream, "host", move || {
+        function(data);
+        Ok(())
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn cuStreamAddCallback(
+    stream: Handle,
+    function: Option<extern "C" fn(Handle, Status, usize)>,
+    data: usize,
+    _flags: u32,
 ) -> Status {
     cuStreamSynchronize(stream)?;
-    function.ok_or(Code::INVALID_VALUE)?(data);
+    function.ok_or(Code::INVALID_VALUE)?(stream, Ok(()), data);
     Ok(())
-}
-
-#[unsafe(no_mangle)]
-extern "C" fn cuEventCreate(event: Out<Handle>, _flags: u32) -> Status {
-    give(event, EVENTS.add(Mutex::new(None)))
-}
-
-#[unsafe(no_mangle)]
-extern "C" fn cuEventRecord(event: Handle, stream: Handle) -> Status {
-    *EVENTS.get(event)?.lock().unwrap() = Some(Instant::now());
-    check(stream)
-}
-
-#[unsafe(no_mangle)]
-extern "C" fn cuEventRecordWithFlags(event: Handle, stream: Handle, _flags: u32) -> Status {
-    cuEventRecord(event, stream)
-}
-
-#[unsafe(no_mangle)]
-extern "C" fn cuEventSynchronize(event: Handle) -> Status {
-    EVENTS.get(event)?;
-    current().map_or(Ok(()), |context| *context.fault.lock().unwrap())
-}
-
-#[unsafe(no_mangle)]
-extern "C" fn cuEventQuery(event: Handle) -> Status {
-    cuEventSynchronize(event)
-}
-
-/// The host's time, which says nothing about a GPU's.
-#[unsafe(no_mangle)]
-extern "C" fn cuEventElapsedTime(milliseconds: Out<f32>, start: Handle, end: Handle) -> Status {
-    let time = |event| EVENTS.get(event)?.lock().unwrap().ok_or(Code::INVALID_HANDLE);
-    give(milliseconds, (time(end)? - time(start)?).as_secs_f32() * 1000.0)
-}
-
-#[unsafe(no_mangle)]
-extern "C" fn cuEventElapsedTime_v2(milliseconds: Out<f32>, start: Handle, end: Handle) -> Status {
-    cuEventElapsedTime(milliseconds, start, end)
-}
-
-#[unsafe(no_mangle)]
-extern "C" fn cuEventDestroy_v2(event: Handle) -> Status {
-    EVENTS.remove(event).map(drop)
 }

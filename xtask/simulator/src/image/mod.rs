@@ -1,10 +1,13 @@
 //! Accepts or refuses GPU code as a driver would, and finds the PTX to interpret for it.
 
+mod cubin;
 mod fatbin;
 mod kept;
 
 use std::borrow::Cow;
+use std::sync::Arc;
 
+pub use cubin::Cubin;
 pub use fatbin::{CONTAINER_BYTES, MAGIC, container_size};
 
 use crate::error::{Code, Failure};
@@ -21,7 +24,7 @@ const OLD_ABI: u8 = 0x33;
 
 /// A fatbin, a cubin or PTX text that a GPU has accepted.
 pub struct Image {
-    bytes: Vec<u8>,
+    bytes: Arc<[u8]>,
     entries: Vec<Entry>,
     pub chosen: Entry,
 }
@@ -30,7 +33,7 @@ pub struct Image {
 #[derive(Clone)]
 pub struct Entry {
     /// 86 is sm_86.
-    arch: u32,
+    pub arch: u32,
     suffix: &'static str,
     /// 85 is 8.5. Machine code has none.
     ptx_version: Option<u32>,
@@ -46,19 +49,15 @@ pub struct Source {
 }
 
 impl Image {
-    pub fn load(bytes: Vec<u8>, gpu: &Gpu) -> Result<Self, Code> {
-        let entries = if bytes.starts_with(MAGIC) {
-            fatbin::entries(&bytes)
-        } else if bytes.starts_with(ELF_MAGIC) {
-            cubin_entry(&bytes).map(|entry| vec![entry])
-        } else {
-            ptx_entry(&bytes).map(|entry| vec![entry])
-        };
-        let entries = entries.ok_or(Code::INVALID_IMAGE)?;
+    pub fn load(bytes: Arc<[u8]>, gpu: &Gpu) -> Result<Self, Code> {
+        let entries = entries(&bytes)?;
         let fitting =
             entries.iter().rev().filter(|entry| HOST.accepts_all || entry.runs_on(gpu.arch()));
         let best = fitting.max_by_key(|entry| (!entry.is_ptx(), entry.arch));
-        let chosen = best.ok_or(Code::NO_BINARY_FOR_GPU)?.clone();
+        // Text goes straight to the driver's compiler, which is then what refuses it.
+        let is_text = !bytes.starts_with(MAGIC) && !bytes.starts_with(ELF_MAGIC);
+        let refusal = if is_text { Code::INVALID_PTX } else { Code::NO_BINARY_FOR_GPU };
+        let chosen = best.ok_or(refusal)?.clone();
         if !HOST.accepts_all {
             chosen.check_driver()?;
         }
@@ -94,14 +93,26 @@ impl Image {
         Source { text: include_str!("probe.ptx").replace("__CUDA_ARCH__", &arch), origin: "stored" }
     }
 
-    /// Whether the chosen machine code has a function of this name.
-    pub fn has_section_for(&self, kernel: &str) -> Result<bool, Failure> {
-        Ok(after(&self.unpack(&self.chosen)?, format!(".text.{kernel}\0").as_bytes()).is_some())
+    /// The tables of the chosen code, unless that is PTX.
+    pub fn cubin(&self) -> Result<Cubin, Failure> {
+        if self.chosen.is_ptx() {
+            return Ok(Cubin::default());
+        }
+        let unread =
+            || Code::NOT_SUPPORTED.because("the tables of its machine code cannot be read");
+        Cubin::read(&self.unpack(&self.chosen)?).ok_or_else(unread)
     }
 
     fn unpack(&self, entry: &Entry) -> Result<Cow<'_, [u8]>, Failure> {
         let damaged = || Code::INVALID_IMAGE.because("its code cannot be decompressed");
         entry.payload.unpack(&self.bytes).ok_or_else(damaged)
+    }
+}
+
+impl Source {
+    /// The arch that the compiler's front end saw, which may be older than the machine code's.
+    pub fn arch(&self) -> Option<u32> {
+        leading_number(ptx::version_and_target(&self.text)?.1.split_once('_')?.1)
     }
 }
 
@@ -137,6 +148,18 @@ impl Entry {
         }
         Ok(())
     }
+}
+
+/// The code in a fatbin, a cubin or PTX text.
+pub fn entries(bytes: &[u8]) -> Result<Vec<Entry>, Code> {
+    let entries = if bytes.starts_with(MAGIC) {
+        fatbin::entries(bytes)
+    } else if bytes.starts_with(ELF_MAGIC) {
+        cubin_entry(bytes).map(|entry| vec![entry])
+    } else {
+        ptx_entry(bytes).map(|entry| vec![entry])
+    };
+    entries.ok_or(Code::INVALID_IMAGE)
 }
 
 /// The size of a cubin up to the end of its section headers, from its ELF header.

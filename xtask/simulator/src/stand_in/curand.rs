@@ -6,8 +6,8 @@ use std::sync::Mutex;
 
 use fastrand::Rng;
 
-use super::Device;
-use crate::error::{Code, Failure};
+use super::{Device, compute};
+use crate::error::Code;
 use crate::ffi::{Handle, Handles, Out, Status, give};
 use crate::memory::pointer;
 use crate::report;
@@ -22,6 +22,7 @@ static GENERATORS: Handles<Generator> = Handles::new();
 
 struct Generator {
     writes_to_host: bool,
+    stream: Mutex<Handle>,
     random: Mutex<Rng>,
 }
 
@@ -34,7 +35,11 @@ fn create(handle: Out<Handle>, kind: u32, writes_to_host: bool) -> Status {
     report::stand_in("cuRAND");
     give(
         handle,
-        GENERATORS.add(Generator { writes_to_host, random: Mutex::new(Rng::with_seed(0)) }),
+        GENERATORS.add(Generator {
+            writes_to_host,
+            stream: Mutex::new(0),
+            random: Mutex::new(Rng::with_seed(0)),
+        }),
     )
 }
 
@@ -44,27 +49,24 @@ unsafe fn generate<const N: usize>(
     handle: Handle,
     out: u64,
     count: usize,
-    next: impl Fn(&mut Rng) -> [u8; N],
+    next: impl Fn(&mut Rng) -> [u8; N] + 'static,
 ) -> Status {
     let generator = GENERATORS.get(handle).or(Err(NOT_INITIALIZED))?;
-    let values = || {
+    let (writes_to_host, stream) = (generator.writes_to_host, *generator.stream.lock().unwrap());
+    let values = move || {
         let mut random = generator.random.lock().unwrap();
         (0..count).flat_map(|_| next(&mut random)).collect::<Vec<u8>>()
     };
-    if generator.writes_to_host {
+    if writes_to_host {
         // SAFETY: the caller vouches for the room.
         unsafe { pointer(out).copy_from(values().as_ptr(), count * N) };
         return Ok(());
     }
-    let write = || -> Result<(), Failure> {
-        let device = Device::current()?;
+    let write = move |device: &Device| {
         device.check(out, count.saturating_mul(N), "its output")?;
         device.write(out, &values(), "its output")
     };
-    write().map_err(|failure| {
-        report::failed(None, "cuRAND's generator", &failure);
-        LAUNCH_FAILURE
-    })
+    compute("curandGenerate", stream, write).or(Err(LAUNCH_FAILURE))
 }
 
 /// Above 0 and at most 1, as cuRAND's are.
@@ -98,9 +100,9 @@ macro_rules! distributions {
                 return Err(LENGTH_NOT_MULTIPLE);
             }
             let shape: fn($float) -> $float = $shape;
-            let next = |random: &mut Rng| shape(mean + deviation * normal(random) as $float);
+            let next = move |random: &mut Rng| shape(mean + deviation * normal(random) as $float);
             // SAFETY: the API asks the same of the caller.
-            unsafe { generate(handle, out, count, |random| next(random).to_le_bytes()) }
+            unsafe { generate(handle, out, count, move |random| next(random).to_le_bytes()) }
         }
     };
 }
@@ -139,6 +141,7 @@ extern "C" fn curandSetPseudoRandomGeneratorSeed(handle: Handle, seed: u64) -> S
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn curandSetStream(handle: Handle, _stream: Handle) -> Status {
-    GENERATORS.get(handle).map(drop).or(Err(NOT_INITIALIZED))
+extern "C" fn curandSetStream(handle: Handle, stream: Handle) -> Status {
+    *GENERATORS.get(handle).or(Err(NOT_INITIALIZED))?.stream.lock().unwrap() = stream;
+    Ok(())
 }

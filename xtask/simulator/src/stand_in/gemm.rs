@@ -1,10 +1,14 @@
-//! `C = alpha * A * B + beta * C`, on column-major matrices in device memory.
+//! Matrices in device memory, and their products.
 //!
 //! The sums are in `f64` whatever the elements, so a result is at least as exact as cuBLAS's.
+
+use std::ops::Range;
+use std::slice;
 
 use super::Device;
 use crate::error::Failure;
 use crate::float::{Format, Rounding};
+use crate::memory::pointer;
 
 #[derive(Clone, Copy)]
 pub struct Matrix {
@@ -48,71 +52,115 @@ impl Matrix {
         Self { address: self.address.wrapping_add_signed(offset), ..self }
     }
 
-    fn read(self, device: &Device, name: &str) -> Result<Vec<u8>, Failure> {
+    /// From its first byte to its last.
+    fn size(self) -> usize {
         let elements = match self.stored() {
             (0, _) | (_, 0) => 0,
-            (rows, columns) => (columns - 1) * self.pitch + rows,
+            (rows, columns) => (columns - 1).saturating_mul(self.pitch).saturating_add(rows),
         };
-        device.read(self.address, elements.saturating_mul(element_bytes(self.format)), name)
+        elements.saturating_mul(element_bytes(self.format))
     }
 
-    /// The stored columns, without the gaps between them.
-    fn values(self, bytes: &[u8]) -> Vec<f64> {
-        let (size, (rows, columns)) = (element_bytes(self.format), self.stored());
-        let mut values = Vec::with_capacity(rows * columns);
-        for column in bytes.chunks(self.pitch * size) {
-            values.extend(
-                column[..rows * size].chunks_exact(size).map(|it| read_element(self.format, it)),
-            );
+    fn read(self, device: &Device, name: &str) -> Result<Vec<u8>, Failure> {
+        device.read(self.address, self.size(), name)
+    }
+
+    /// Where an element is among the stored bytes.
+    fn place(self, row: usize, column: usize) -> Range<usize> {
+        let (inner, outer) = if self.is_transposed { (column, row) } else { (row, column) };
+        let size = element_bytes(self.format);
+        let start = (outer * self.pitch + inner) * size;
+        start..start + size
+    }
+
+    fn places(self) -> impl Iterator<Item = Range<usize>> {
+        (0..self.columns)
+            .flat_map(move |column| (0..self.rows).map(move |row| self.place(row, column)))
+    }
+
+    /// Its values times `factor`, column by column. As in BLAS, a factor of 0 reads nothing.
+    pub fn scaled(self, device: &Device, factor: f64, name: &str) -> Result<Vec<f64>, Failure> {
+        if factor == 0.0 {
+            return Ok(vec![0.0; self.rows * self.columns]);
         }
-        values
+        let bytes = self.read(device, name)?;
+        Ok(self.places().map(|place| factor * read_element(self.format, &bytes[place])).collect())
     }
 
-    /// From one row to the next and from one column to the next, in `values`.
-    fn steps(self) -> (isize, isize) {
-        let rows = self.stored().0 as isize;
-        if self.is_transposed { (rows, 1) } else { (1, rows) }
+    /// Fails unless it lies in one allocation.
+    pub fn check(self, device: &Device, name: &str) -> Result<(), Failure> {
+        device.check(self.address, self.size(), name)
+    }
+
+    /// What lies between its columns stays.
+    pub fn write(self, device: &Device, values: &[f64], name: &str) -> Result<(), Failure> {
+        let mut bytes = self.read(device, name)?;
+        for (place, &value) in self.places().zip(values) {
+            let bits = self.format.round(value.into(), Rounding::Nearest).to_le_bytes();
+            bytes[place.clone()].copy_from_slice(&bits[..place.len()]);
+        }
+        device.write(self.address, &bytes, name)
     }
 }
 
-/// The matrices must be valid, and their sizes must agree.
+/// `alpha * A * B + beta * C`, column by column. The matrices must be valid, and their sizes must agree.
 pub fn multiply(
     device: &Device,
-    alpha: f64,
+    [alpha, beta]: [f64; 2],
     [a, b, c]: [Matrix; 3],
-    beta: f64,
-) -> Result<(), Failure> {
+) -> Result<Vec<f64>, Failure> {
     assert!((a.rows, a.columns, b.columns) == (c.rows, b.rows, c.columns));
-    let (left, right) =
-        (a.values(&a.read(device, "matrix A")?), b.values(&b.read(device, "matrix B")?));
-    let mut bytes = c.read(device, "matrix C")?;
-    let mut result = c.values(&bytes);
+    let mut result = c.scaled(device, beta, "matrix C")?;
+    if alpha == 0.0 {
+        return Ok(result);
+    }
+    let (left, right) = (a.scaled(device, 1.0, "matrix A")?, b.scaled(device, 1.0, "matrix B")?);
+    let (m, k, n) = (a.rows, a.columns, b.columns);
     // SAFETY: each vector has rows times columns values, which is what these steps reach.
     unsafe {
+        let (left, right, result) = (left.as_ptr(), right.as_ptr(), result.as_mut_ptr());
+        let (down_m, down_k) = (m as isize, k as isize);
         matrixmultiply::dgemm(
-            a.rows,
-            a.columns,
-            b.columns,
-            alpha,
-            left.as_ptr(),
-            a.steps().0,
-            a.steps().1,
-            right.as_ptr(),
-            b.steps().0,
-            b.steps().1,
-            beta,
-            result.as_mut_ptr(),
-            c.steps().0,
-            c.steps().1,
+            m, k, n, alpha, left, 1, down_m, right, 1, down_k, 1.0, result, 1, down_m,
         );
     }
-    let size = element_bytes(c.format);
-    for (column, values) in bytes.chunks_mut(c.pitch * size).zip(result.chunks(c.rows.max(1))) {
-        for (element, &value) in column.chunks_exact_mut(size).zip(values) {
-            element.copy_from_slice(
-                &c.format.round(value.into(), Rounding::Nearest).to_le_bytes()[..size],
-            );
+    Ok(result)
+}
+
+/// Alpha and beta. Those on the device are read when the work is done, and the others at the call.
+#[derive(Clone, Copy)]
+pub enum Scalars {
+    Values([f64; 2]),
+    OnDevice([u64; 2], Format),
+}
+
+impl Scalars {
+    /// `None` if an address is null.
+    ///
+    /// # Safety
+    /// Scalars on the host must be there to read.
+    pub unsafe fn at(addresses: [u64; 2], format: Format, is_on_device: bool) -> Option<Self> {
+        if addresses.contains(&0) {
+            return None;
+        }
+        if is_on_device {
+            return Some(Self::OnDevice(addresses, format));
+        }
+        // SAFETY: the caller vouches for it.
+        let bytes =
+            |address| unsafe { slice::from_raw_parts(pointer(address), element_bytes(format)) };
+        Some(Self::Values(addresses.map(|address| read_element(format, bytes(address)))))
+    }
+
+    pub fn read(self, device: &Device) -> Result<[f64; 2], Failure> {
+        match self {
+            Self::Values(values) => Ok(values),
+            Self::OnDevice([alpha, beta], format) => {
+                let read = |address, name| {
+                    Ok(read_element(format, &device.read(address, element_bytes(format), name)?))
+                };
+                Ok([read(alpha, "alpha")?, read(beta, "beta")?])
+            }
         }
     }
-    device.write(c.address, &bytes, "matrix C")
 }

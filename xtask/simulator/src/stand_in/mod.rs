@@ -1,18 +1,83 @@
-//! Stand-ins for cuBLAS and cuRAND. NVIDIA's own reach the driver through private tables, and hold
-//! machine code, so they cannot run on the simulator.
+//! Stand-ins for cuBLAS, cuBLASLt, cuDNN and cuRAND. NVIDIA's own reach the driver through private
+//! tables, and hold machine code, so they cannot run on the simulator.
 //!
 //! Each is a library of its own, which reaches device memory only through the driver's API.
 #![allow(unsafe_code)]
 
 mod cublas;
+mod cublas_handle;
+mod cublas_lt;
+mod cudnn;
 mod curand;
 mod gemm;
+pub mod real;
 mod redirect;
 
 use std::ffi::c_int;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use crate::error::{Code, Failure};
-use crate::ffi::{Handle, Library, call};
+use crate::ffi::{Handle, Library, Status, call};
+use crate::host::HOST;
+use crate::report;
+
+/// A library of one CUDA major needs a driver of that major, or of a later one.
+pub fn check_driver(major: u32) -> Status {
+    const INSUFFICIENT_DRIVER: Code = Code::new(35);
+    if HOST.cuda_version >= major * 1000 {
+        return Ok(());
+    }
+    report::say(&format!("driver {} is too old for CUDA {major}", HOST.driver));
+    for gpu in &HOST.gpus {
+        report::refused(gpu, INSUFFICIENT_DRIVER, None);
+    }
+    Err(INSUFFICIENT_DRIVER)
+}
+
+/// Does `work` for the call `name`, now or each time that the graph which `stream` captures is
+/// launched, and reports how it went.
+fn compute(
+    name: &'static str,
+    stream: Handle,
+    work: impl Fn(&Device) -> Result<(), Failure> + 'static,
+) -> Status {
+    type Job = Box<dyn Fn() -> Status>;
+    extern "C" fn run_later(job: &Job) {
+        // The report has the failure, which a host function cannot return.
+        _ = job();
+    }
+    let job: Job = Box::new(move || {
+        let device = Device::current().map_err(|failure| failure.code)?;
+        match work(&device) {
+            Ok(()) => report::computed(name),
+            // The addresses of a batch are often written by a kernel.
+            Err(failure) if failure.code == Code::ILLEGAL_ADDRESS && device.has_skipped() => {
+                report::not_run(None, name);
+            }
+            Err(failure) => {
+                report::failed(None, name, &failure);
+                return Err(failure.code);
+            }
+        }
+        Ok(())
+    });
+    let (driver, mut is_capturing) = (Device::current().map_err(|failure| failure.code)?.0, 0_u32);
+    // SAFETY: these are the signatures of cuda.h. The job is never freed, since a graph may repeat it.
+    unsafe {
+        call!(driver, cuStreamIsCapturing(stream, &raw mut is_capturing))?;
+        if is_capturing == 0 {
+            return job();
+        }
+        call!(
+            driver,
+            cuLaunchHostFunc(
+                stream,
+                run_later as extern "C" fn(&Job),
+                Box::into_raw(Box::new(job))
+            )
+        )
+    }
+}
 
 /// The driver, with a context current on this thread.
 struct Device(Library);
@@ -34,6 +99,23 @@ impl Device {
             call!(driver, cuCtxSetCurrent(context => Handle))
         };
         start().map(|()| Self(driver)).map_err(|code| code.because("there is no context"))
+    }
+
+    /// 86 is 8.6.
+    fn arch(&self) -> Result<u32, Code> {
+        let (mut device, mut major, mut minor): (c_int, u32, u32) = (0, 0, 0);
+        // SAFETY: these are the signatures of cuda.h.
+        unsafe {
+            call!(self.0, cuCtxGetDevice(&raw mut device))?;
+            call!(self.0, cuDeviceComputeCapability(&raw mut major, &raw mut minor, device))?;
+        }
+        Ok(major * 10 + minor)
+    }
+
+    fn has_skipped(&self) -> bool {
+        let flag = self.0.symbol("archfit_sim_has_skipped");
+        // SAFETY: the simulated driver exports this as an `AtomicBool`.
+        flag.is_some_and(|flag| unsafe { &*flag.cast::<AtomicBool>() }.load(Ordering::Relaxed))
     }
 
     /// Fails unless one allocation has all of these bytes.

@@ -22,34 +22,41 @@ struct Library {
     path: &'static str,
     /// The list of what NVIDIA's exports, and the error with which a call that is not served fails.
     real: Option<(&'static str, u32)>,
+    /// The simulator's function that reports such a call.
+    reporter: &'static str,
     /// What it exports beside that, as a version script's patterns.
     own: &'static str,
     /// Whether its symbols have the soname as their version.
     is_versioned: bool,
 }
 
-const CUBLAS: Library = Library {
-    path: "stand-ins/libcublas.so.12",
-    real: Some(("exports/libcublas.txt", 15)),
-    own: "",
-    is_versioned: true,
-};
-const LIBRARIES: [Library; 6] = [
+const fn stand_in(path: &'static str, list: &'static str, error: u32) -> Library {
+    let (real, reporter) = (Some((list, error)), "archfit_sim_unserved");
+    Library { path, real, reporter, own: "", is_versioned: true }
+}
+
+const fn runtime(path: &'static str) -> Library {
+    let reporter = "archfit_sim_unserved_in_runtime";
+    Library { reporter, ..stand_in(path, "exports/libcudart.txt", 801) }
+}
+
+const LIBRARIES: [Library; 12] = [
     Library {
-        path: "libcuda.so.1",
-        real: Some(("exports/libcuda.txt", 801)),
-        own: "archfit_simulated_driver;",
+        own: "archfit_simulated_driver; archfit_sim_has_skipped;",
         is_versioned: false,
+        ..stand_in("libcuda.so.1", "exports/libcuda.txt", 801)
     },
-    Library { path: "libnvidia-ml.so.1", real: None, own: "nvml*;", is_versioned: false },
-    Library { path: REDIRECT, real: None, own: "la_*;", is_versioned: false },
-    CUBLAS,
-    Library { path: "stand-ins/libcublas.so.13", ..CUBLAS },
-    Library {
-        path: "stand-ins/libcurand.so.10",
-        real: Some(("exports/libcurand.txt", 999)),
-        ..CUBLAS
-    },
+    Library { is_versioned: false, ..stand_in("libnvidia-ml.so.1", "exports/libnvidia-ml.txt", 3) },
+    Library { path: REDIRECT, real: None, reporter: "", own: "la_*;", is_versioned: false },
+    runtime("stand-ins/libcudart.so.12"),
+    runtime("stand-ins/libcudart.so.13"),
+    stand_in("stand-ins/libcublas.so.12", "exports/libcublas.txt", 15),
+    stand_in("stand-ins/libcublas.so.13", "exports/libcublas.txt", 15),
+    stand_in("stand-ins/libcublasLt.so.12", "exports/libcublasLt.txt", 15),
+    stand_in("stand-ins/libcublasLt.so.13", "exports/libcublasLt.txt", 15),
+    stand_in("stand-ins/libcudnn.so.8", "exports/libcudnn.txt", 9),
+    stand_in("stand-ins/libcudnn.so.9", "exports/libcudnn.txt", 3000),
+    stand_in("stand-ins/libcurand.so.10", "exports/libcurand.txt", 999),
 ];
 
 /// The folder with libcuda, NVML and `stand-ins/`.
@@ -110,24 +117,35 @@ impl Library {
             "-Wl,-Bsymbolic,-z,nodelete",
             &format!("-Wl,-soname,{soname}"),
         ]);
-        Ok(gcc.args([stubs, script]).run()?)
+        // The loader opens an audit library's needs afresh, and itself too. Some images have it only
+        // where a program's header names it, which is on no search path.
+        let beside_loader = (self.path == REDIRECT).then_some("-Wl,--enable-new-dtags,-rpath,/lib64");
+        Ok(gcc.args(beside_loader).args([stubs, script]).run()?)
     }
 
     /// Every real export gets a weak stub, which the simulator's own function replaces if it has one.
     fn stubs_and_script(&self, soname: &str) -> Result<(String, String)> {
-        let mut stubs = "void archfit_sim_unserved(const char *name);\n".to_owned();
-        let (mut aliases, mut exports) = (String::new(), self.own.to_owned());
+        let (mut stubs, mut aliases, mut exports) = (String::new(), String::new(), self.own.to_owned());
         if let Some((list, error)) = self.real {
+            let (major, reporter) = (soname.rsplit('.').next().unwrap_or_default(), self.reporter);
+            writeln!(stubs, "void {reporter}(const char *name);\nextern unsigned archfit_sim_major;")?;
+            let start = format!("archfit_sim_major = {major};");
+            writeln!(stubs, "__attribute__((constructor)) static void start(void) {{ {start} }}")?;
+            // A name may be followed by `data`, or by the one major that has it.
             for line in text_of(list)?.lines().filter(|line| !line.starts_with('#')) {
-                let name = line.trim_end_matches(" data");
+                let (name, mark) = line.split_once(' ').unwrap_or((line, major));
+                if mark != major && mark != "data" {
+                    continue;
+                }
                 write!(exports, "\n{name};")?;
                 // These differ only in which stream is the default.
-                if let Some(plain) = name.strip_suffix("_ptsz").or(name.strip_suffix("_ptds")) {
+                let plain = name.replace("_ptsz", "").replace("_ptds", "");
+                if plain != name {
                     writeln!(aliases, "{name} = {plain};")?;
-                } else if name != line {
+                } else if mark == "data" {
                     writeln!(stubs, "char {name}[4096];")?;
                 } else {
-                    let body = format!("archfit_sim_unserved(__func__); return {error};");
+                    let body = format!("{reporter}(__func__); return {error};");
                     writeln!(stubs, "__attribute__((weak)) int {name}(void) {{ {body} }}")?;
                 }
             }
