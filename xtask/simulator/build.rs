@@ -4,6 +4,8 @@ use std::fmt::Write;
 use std::path::{Path, PathBuf};
 use std::{env, fs, io};
 
+const EMBEDDED: [&str; 5] = ["c", "cu", "ptx", "rs", "txt"];
+
 fn main() -> io::Result<()> {
     println!("cargo::rerun-if-changed=build.rs");
     if env::var_os("CARGO_FEATURE_SOURCES").is_none() {
@@ -33,7 +35,7 @@ fn collect(folder: &Path, files: &mut Vec<PathBuf>) -> io::Result<()> {
         let path = entry?.path();
         if path.is_dir() {
             collect(&path, files)?;
-        } else if path.extension().is_some_and(|end| end == "rs" || end == "txt" || end == "ptx") {
+        } else if path.extension().is_some_and(|end| EMBEDDED.iter().any(|it| end == *it)) {
             files.push(path);
         }
     }

@@ -1,5 +1,5 @@
 // A program on the runtime API. Its argument names a case, and it prints what that case's calls gave.
-// Each line is the same on any GPU that it has code for, so a real one can be held against it.
+// With no argument it lists the cases.
 #include <cuda_runtime.h>
 #include <stdio.h>
 #include <string.h>
@@ -68,7 +68,7 @@ static void variables() {
 static void errors() {
   float *y = ramp();
   add<<<1, 2000>>>(y, 1);
-  SHOW(cudaPeekAtLastError() != 0), SHOW(cudaGetLastError() != 0), SHOW(cudaGetLastError());
+  SHOW(cudaPeekAtLastError()), SHOW(cudaGetLastError()), SHOW(cudaGetLastError());
   mirror<<<1, 32, 10000>>>(y);
   SHOW(cudaGetLastError());
   SHOW(cudaFuncSetAttribute(mirror, cudaFuncAttributeMaxDynamicSharedMemorySize, 10000));
@@ -177,8 +177,9 @@ static void many() {
 }
 
 int main(int count, char **arguments) {
-#define CASE(name) if (count == 2 && !strcmp(arguments[1], #name)) return name(), 0;
+#define CASE(name) \
+  if (count < 2) puts(#name); \
+  else if (!strcmp(arguments[1], #name)) name();
   CASE(launches) CASE(variables) CASE(errors) CASE(fault) CASE(properties) CASE(memory)
   CASE(graphs) CASE(many)
-  return 2;
 }

@@ -1,10 +1,14 @@
 //! The built libraries, as a program that links them sees them. user.c is that program.
 #![cfg(feature = "driver")]
 
-use std::path::{Path, PathBuf};
+mod common;
+
+use std::fs;
+use std::path::PathBuf;
 use std::process::Command;
 use std::sync::LazyLock;
-use std::{env, fs};
+
+use common::{Run, from_ci, program_in, simulator};
 
 /// Kernels of the probe's shape.
 const MODULE: &str = r#".version 7.0
@@ -36,85 +40,13 @@ const NOT_STOOD_IN: [(&str, &str); 2] = [
 ];
 
 static FOLDER: LazyLock<PathBuf> = LazyLock::new(|| {
-    let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("simulator-user");
-    fs::create_dir_all(&folder).unwrap();
+    let folder = program_in("simulator-user", "tests/user.c", &NOT_STOOD_IN);
     fs::write(folder.join("module.ptx"), MODULE).unwrap();
-    for (soname, names) in NOT_STOOD_IN {
-        let source: Vec<_> =
-            names.split(' ').map(|name| format!("int {name}() {{ return 99; }}")).collect();
-        library(&folder, soname, &source.concat());
-    }
-    let mut cc = Command::new("cc");
-    cc.arg(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/user.c"))
-        .arg(simulator().join("libcuda.so.1"));
-    // Every symbol is bound at the start, and an RPATH comes before LD_LIBRARY_PATH.
-    cc.args(["-o", "user", "-Wl,-z,now,--disable-new-dtags,-rpath,$ORIGIN"]);
-    assert!(
-        cc.args(NOT_STOOD_IN.map(|library| library.0))
-            .current_dir(&folder)
-            .status()
-            .unwrap()
-            .success()
-    );
     folder
 });
 
-struct Run {
-    stdout: String,
-    stderr: String,
-    report: String,
-}
-
-fn library(folder: &Path, soname: &str, source: &str) {
-    fs::write(folder.join(format!("{soname}.c")), source).unwrap();
-    let mut cc = Command::new("cc");
-    cc.args([
-        "-shared",
-        "-fPIC",
-        "-o",
-        soname,
-        &format!("{soname}.c"),
-        &format!("-Wl,-soname,{soname},--default-symver"),
-    ]);
-    assert!(cc.current_dir(folder).status().unwrap().success());
-}
-
-fn from_ci(variable: &str) -> PathBuf {
-    env::var_os(variable).expect("run this through `cargo xtask ci`").into()
-}
-
-fn simulator() -> PathBuf {
-    from_ci("ARCHFIT_TEST_SIMULATOR")
-}
-
 fn run(arguments: &[&str], variables: &[(&str, &str)]) -> Run {
-    let report = tempfile::NamedTempFile::new().unwrap();
-    let mut user = Command::new(FOLDER.join("user"));
-    user.args(arguments).current_dir(&*FOLDER).env_clear();
-    user.env("LD_LIBRARY_PATH", simulator()).env("ARCHFIT_SIM_REPORT", report.path());
-    user.env("LD_AUDIT", simulator().join("stand-ins/redirect.so"));
-    let output = user
-        .env("ARCHFIT_SIM_GPUS", "A10:8.6:999:999")
-        .envs(variables.iter().copied())
-        .output()
-        .unwrap();
-    assert!(output.status.success(), "{output:?}");
-    let [stdout, stderr] =
-        [output.stdout, output.stderr].map(|it| String::from_utf8(it).unwrap().trim().to_owned());
-    Run { stdout, stderr, report: fs::read_to_string(report.path()).unwrap() }
-}
-
-impl Run {
-    #[track_caller]
-    fn expect(&self, stdout: &str, stderr: &str, report: &str) {
-        assert_eq!(self.stdout, stdout, "{}", self.stderr);
-        assert!(
-            self.stderr.contains(stderr) && self.stderr.is_empty() == stderr.is_empty(),
-            "{}",
-            self.stderr
-        );
-        assert!(self.report.contains(report), "{}", self.report);
-    }
+    Run::of(&FOLDER.join("program"), arguments, variables)
 }
 
 #[test]
@@ -168,9 +100,9 @@ fn a_launch_that_fails_says_why_and_is_never_reported_as_executed() {
     run(&["launch", "module.ptx", "absent"], &[]).expect("500", "", "loaded");
     let old = [("ARCHFIT_SIM_GPUS", "P40:6.1:999:999")];
     run(&["launch", "module.ptx", "fill"], &old).expect(
-        "209",
+        "218",
         "",
-        r#""refused","gpu":"6.1","error":209"#,
+        r#""refused","gpu":"6.1","error":218"#,
     );
 }
 
@@ -195,7 +127,7 @@ fn machine_code_runs_only_from_its_own_ptx() {
     let other_ptx = pack.parent().unwrap().with_file_name("images/cuda-legacy/ptx");
     let not_run = r#"{"event":"not-run","gpu":"8.6","kernel":"stereo_match"}"#;
     run(&stereo, &[("ARCHFIT_SIM_PTX", other_ptx.to_str().unwrap())]).expect(
-        "801 0 0 0",
+        "0 0 0 0",
         "was not run",
         not_run,
     );
@@ -205,11 +137,14 @@ fn machine_code_runs_only_from_its_own_ptx() {
 #[ignore = "needs the simulator: run `cargo xtask ci`"]
 fn a_call_that_is_not_served_says_so_once() {
     let run = run(&["unserved"], &[]);
-    let report =
-        "{\"event\":\"unserved\",\"call\":\"cuGraphLaunch\"}\n{\"event\":\"runtime-api\"}\n";
-    run.expect("801 801 801 801", "simulated driver: cuGraphLaunch is not served", report);
+    let program = FOLDER.join("program");
+    let report = format!(
+        "{{\"event\":\"unserved\",\"call\":\"cuGraphClone\"}}\n\
+         {{\"event\":\"runtime-api\",\"file\":{program:?}}}\n"
+    );
+    run.expect("801 801 801 801", "simulated driver: cuGraphClone is not served", &report);
     assert!(
-        run.stderr.contains("CUDA runtime API") && run.stderr.lines().count() == 2,
+        run.stderr.contains("-cudart shared") && run.stderr.lines().count() == 2,
         "{}",
         run.stderr
     );
@@ -239,7 +174,7 @@ fn the_stand_ins_take_the_place_of_the_real_libraries() {
 #[ignore = "needs the simulator: run `cargo xtask ci`"]
 fn a_stand_in_does_not_hide_that_the_real_library_is_missing() {
     let alone = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
-    fs::hard_link(FOLDER.join("user"), alone.path().join("user")).unwrap();
+    fs::hard_link(FOLDER.join("program"), alone.path().join("user")).unwrap();
     let mut user = Command::new(alone.path().join("user"));
     user.env("LD_LIBRARY_PATH", simulator())
         .env("LD_AUDIT", simulator().join("stand-ins/redirect.so"));
@@ -248,4 +183,38 @@ fn a_stand_in_does_not_hide_that_the_real_library_is_missing() {
         String::from_utf8_lossy(&output.stderr).contains("libcublas.so.12: cannot open"),
         "{output:?}"
     );
+}
+
+/// cases/driver.c has the calls. The numbers are those that cuda.h gives for them.
+#[test]
+#[ignore = "needs the simulator: run `cargo xtask ci`"]
+fn the_driver_keeps_the_rules_of_its_header() {
+    let program = program_in("simulator-rules", "cases/driver.c", &[]).join("program");
+    let (one, two) = ("A10:8.6:100:100", "A10:8.6:100:100;T4:7.5:100:100");
+    let mut wrong = Vec::new();
+    for (case, gpus, driver, expected) in [
+        ("timing", one, "580", "0 400"),
+        ("released", one, "580", "0 709 1 400 0"),
+        ("reset", one, "580", "0 709 1 400 0"),
+        ("foreign", one, "580", "400 400"),
+        ("destroyed", one, "580", "0 0 0 0"),
+        ("memory", one, "580", "0 1 1 0 0"),
+        ("memory", "GTX 980:5.2:100:100", "580", "0 1 1 0 801"),
+        ("library", two, "580", "0 0 0 0"),
+        ("divisors", one, "580", "1 1 1 1"),
+        ("newer", one, "580", "218"),
+        // The first driver for this card was 570.
+        ("newer", "RTX 5090:12.0:100:100", "570", "0"),
+        ("newer", "RTX 5090:12.0:100:100", "565", "100"),
+    ] {
+        let run = Run::of(
+            &program,
+            &[case],
+            &[("ARCHFIT_SIM_GPUS", gpus), ("ARCHFIT_SIM_DRIVER", driver)],
+        );
+        if run.stdout != expected {
+            wrong.push(format!("{case} on {gpus} gave {}, not {expected}", run.stdout));
+        }
+    }
+    assert!(wrong.is_empty(), "{wrong:#?}");
 }

@@ -15,7 +15,7 @@ int cuModuleLoad(handle *, const char *), cuModuleGetFunction(handle *, handle, 
 int cuModuleGetGlobal_v2(address *, size_t *, handle, const char *), cuFuncSetAttribute(handle, int, int);
 int cuMemAlloc_v2(address *, size_t), cuMemFree_v2(address);
 int cuMemcpyHtoD_v2(address, const void *, size_t), cuMemcpyDtoH_v2(void *, address, size_t);
-int cuGraphLaunch(handle, handle), cuGetExportTable(const void **, const void *);
+int cuGraphClone(handle, handle), cuGetExportTable(const void **, const void *);
 int cuGetProcAddress_v2(const char *, void **, int, uint64_t, int *);
 int cublasCreate_v2(handle *), cublasSasum_v2(void);
 int cublasSgemmStridedBatched(handle, int, int, int, int, int, const float *, address, int, int64_t,
@@ -95,5 +95,5 @@ int main(int count, char **arguments) {
   if (!strcmp(arguments[1], "multiply")) multiply(atoi(arguments[2]));
   if (!strcmp(arguments[1], "draw")) draw();
   if (!strcmp(arguments[1], "unserved"))
-    for (int turn = 0; turn < 2; turn++) SHOW(cuGraphLaunch(0, 0)), SHOW(cuGetExportTable(&table, 0));
+    for (int turn = 0; turn < 2; turn++) SHOW(cuGraphClone(0, 0)), SHOW(cuGetExportTable(&table, 0));
 }

@@ -15,7 +15,7 @@ use crate::image::PROBE;
 use crate::interpreter::Launch;
 use crate::report;
 
-/// Whether memory may hold garbage where a kernel should have written. The stand-ins read it too.
+/// Whether memory may hold garbage where a kernel should have written. The stand-ins read it.
 #[unsafe(export_name = "archfit_sim_has_skipped")]
 static HAS_SKIPPED: AtomicBool = AtomicBool::new(false);
 
@@ -127,7 +127,7 @@ fn launch(function: Handle, shape: Shape, together: Together, arguments: Argumen
             if failure.code.is_sticky() {
                 *context.fault.lock().unwrap() = Err(failure.code);
             }
-            function.fail(doubted(failure))
+            function.fail(failure)
         })
     })
 }
@@ -180,15 +180,6 @@ fn run(function: &Function, shape: &Shape, arguments: &[u8]) -> Result<(), Failu
     }
     report::executed(gpu, name, ptx.origin);
     Ok(())
-}
-
-/// A fault that follows a skipped kernel is no evidence against the program.
-fn doubted(failure: Failure) -> Failure {
-    if !failure.code.is_sticky() || !HAS_SKIPPED.load(Ordering::Relaxed) {
-        return failure;
-    }
-    let reason = failure.reason;
-    Code::NOT_SUPPORTED.because(format!("it may have read what a skipped kernel left: {reason}"))
 }
 
 impl Shape {

@@ -122,6 +122,18 @@ extern "C" fn cublasGetVersion_v2(_handle: Handle, version: Out<u32>) -> Status 
     give(version, cublasLtGetVersion() as u32).or(Err(INVALID_VALUE))
 }
 
+/// The major, the minor or the patch level.
+#[unsafe(no_mangle)]
+extern "C" fn cublasGetProperty(property: u32, value: Out<u32>) -> Status {
+    let numbers = [real::major(), real::minor(), 0];
+    give(value, *numbers.get(property as usize).ok_or(INVALID_VALUE)?).or(Err(INVALID_VALUE))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn cublasLtGetProperty(property: u32, value: Out<u32>) -> Status {
+    cublasGetProperty(property, value)
+}
+
 fn name_of(status: Status) -> &'static CStr {
     match status {
         Ok(()) => c"CUBLAS_STATUS_SUCCESS",

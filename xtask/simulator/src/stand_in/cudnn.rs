@@ -1,12 +1,12 @@
 //! cuDNN's handles, which a program may create whether it needs them or not. Nothing is computed.
 
-use std::ffi::c_char;
+use std::ffi::{c_char, c_void};
 use std::mem::transmute;
 use std::sync::Mutex;
 
 use super::{Device, real};
 use crate::error::Code;
-use crate::ffi::{Handle, Handles, Out, Status, give, give_text};
+use crate::ffi::{Handle, Handles, Library, Out, Status, call, give, give_text};
 use crate::report;
 
 /// Each with its stream.
@@ -25,22 +25,30 @@ fn bad_parameter() -> Code {
     code(3, 2000)
 }
 
-/// The real library's answer, or 0. Programs refuse a cuDNN that is older than theirs.
-fn ask_real(name: &str) -> usize {
-    let function =
-        real::open().inspect_err(|error| report::say(error)).ok().and_then(|it| it.symbol(name));
-    // SAFETY: in cudnn.h, both calls that are asked take nothing and return a `size_t`.
-    function.map_or(0, |function| unsafe { transmute::<_, extern "C" fn() -> usize>(function)() })
+/// The real library, which knows its version. Programs refuse a cuDNN that is older than theirs.
+fn real_library() -> Option<Library> {
+    real::open().inspect_err(|error| report::say(error)).ok()
 }
 
-#[unsafe(no_mangle)]
-extern "C" fn cudnnGetVersion() -> usize {
-    ask_real("cudnnGetVersion")
+/// The calls that return a `size_t`, with 0 for a failure.
+macro_rules! versions {
+    ($($name:ident)*) => {$(
+        #[unsafe(no_mangle)]
+        extern "C" fn $name() -> usize {
+            let Some(address) = real_library().and_then(|it| it.symbol(stringify!($name))) else { return 0 };
+            // SAFETY: this is its signature in cudnn.h.
+            unsafe { transmute::<*mut c_void, extern "C" fn() -> usize>(address)() }
+        }
+    )*};
 }
 
+versions!(cudnnGetVersion cudnnGetCudartVersion cudnnGetMaxDeviceVersion);
+
 #[unsafe(no_mangle)]
-extern "C" fn cudnnGetCudartVersion() -> usize {
-    ask_real("cudnnGetCudartVersion")
+extern "C" fn cudnnGetProperty(property: u32, value: Out<u32>) -> Status {
+    let library = real_library().ok_or(not_initialized())?;
+    // SAFETY: this is its signature in cudnn.h.
+    unsafe { call!(library, cudnnGetProperty(property, value)) }
 }
 
 #[unsafe(no_mangle)]

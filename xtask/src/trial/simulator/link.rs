@@ -119,16 +119,21 @@ impl Library {
         ]);
         // The loader opens an audit library's needs afresh, and itself too. Some images have it only
         // where a program's header names it, which is on no search path.
-        let beside_loader = (self.path == REDIRECT).then_some("-Wl,--enable-new-dtags,-rpath,/lib64");
+        let beside_loader =
+            (self.path == REDIRECT).then_some("-Wl,--enable-new-dtags,-rpath,/lib64");
         Ok(gcc.args(beside_loader).args([stubs, script]).run()?)
     }
 
     /// Every real export gets a weak stub, which the simulator's own function replaces if it has one.
     fn stubs_and_script(&self, soname: &str) -> Result<(String, String)> {
-        let (mut stubs, mut aliases, mut exports) = (String::new(), String::new(), self.own.to_owned());
+        let (mut stubs, mut aliases, mut exports) =
+            (String::new(), String::new(), self.own.to_owned());
         if let Some((list, error)) = self.real {
             let (major, reporter) = (soname.rsplit('.').next().unwrap_or_default(), self.reporter);
-            writeln!(stubs, "void {reporter}(const char *name);\nextern unsigned archfit_sim_major;")?;
+            writeln!(
+                stubs,
+                "void {reporter}(const char *name);\nextern unsigned archfit_sim_major;"
+            )?;
             let start = format!("archfit_sim_major = {major};");
             writeln!(stubs, "__attribute__((constructor)) static void start(void) {{ {start} }}")?;
             // A name may be followed by `data`, or by the one major that has it.
