@@ -1,12 +1,9 @@
 //! How the elements of a matrix are spread over the registers of a warp.
 
 use super::fast::half;
-use super::{Lanes, WARP};
+use super::{Lanes, WARP, from_single, single};
 use crate::float::{Format, Rounding};
 use crate::ptx::{Kind, Type};
-
-/// The largest matrix is a of `m16n8k256`.
-pub const MOST_ELEMENTS: usize = 16 * 256;
 
 /// a has m rows and k columns, b has k and n, and their sum has m and n.
 #[derive(Clone, Copy)]
@@ -163,19 +160,38 @@ impl Fragment {
         Self { element, registers: places.len() / WARP / element.packed(), places, columns }
     }
 
-    pub fn read(&self, registers: &[Lanes], from: &[usize], matrix: &mut [f64]) {
+    pub fn read(&self, registers: &[Lanes], from: &[usize], matrix: &mut Vec<f64>) {
+        matrix.resize(self.places.len(), 0.0);
+        match self.element {
+            // Whatever is in the low bits is ignored.
+            Element::Float(Format::Tf32) => {
+                self.read_with(registers, from, matrix, |bits| single(bits & !0x1fff).into())
+            }
+            Element::F32 => self.read_with(registers, from, matrix, |bits| single(bits).into()),
+            Element::F16 => self.read_with(registers, from, matrix, |bits| half(bits).into()),
+            Element::Float(format) => {
+                self.read_with(registers, from, matrix, |bits| format.read(bits))
+            }
+            Element::Integer(integer) => {
+                let widen = integer.widener();
+                self.read_with(registers, from, matrix, |bits| (widen(bits) as i32).into())
+            }
+        }
+    }
+
+    fn read_with(
+        &self,
+        registers: &[Lanes],
+        from: &[usize],
+        matrix: &mut [f64],
+        value: impl Fn(u64) -> f64,
+    ) {
         let (packed, bits) = (self.element.packed(), self.element.bits() as usize);
         for (index, places) in self.places.chunks_exact(WARP).enumerate() {
-            let register = &registers[from[index / packed]];
             let shift = index % packed * bits;
-            for (&place, word) in places.iter().zip(register) {
-                matrix[usize::from(place)] = match self.element {
-                    // Whatever is in the low bits is ignored.
-                    Element::Float(Format::Tf32) => Format::F32.read(word & !0x1fff),
-                    Element::F16 => half(word >> shift).into(),
-                    Element::Float(format) => format.read(word >> shift),
-                    Element::Integer(integer) => integer.widener()(word >> shift) as i64 as f64,
-                };
+            let values = registers[from[index / packed]].map(|word| value(word >> shift));
+            for (&place, value) in places.iter().zip(values) {
+                matrix[usize::from(place)] = value;
             }
         }
     }
@@ -188,6 +204,7 @@ impl Fragment {
             for (&place, word) in places.iter().zip(register) {
                 let value = matrix[usize::from(place)];
                 let bits = match self.element {
+                    Element::F32 => from_single(value as f32),
                     Element::Float(format) => format.round(value.into(), Rounding::Nearest),
                     Element::Integer(_) => value as i64 as u64,
                 };

@@ -2,8 +2,8 @@
 //!
 //! PTX leaves the order and the rounding of the sum open. It is formed in `f64` and rounded once.
 
-use super::fragment::{Element, Fragment, MOST_ELEMENTS, Role, Shape};
-use super::{Lanes, Modifiers};
+use super::fragment::{Element, Fragment, Role, Shape};
+use super::{Lanes, Modifiers, vectorised};
 use crate::float::{Format, Rounding};
 
 const ROLES: [Role; 4] = [Role::Sum, Role::A, Role::B, Role::Sum];
@@ -90,33 +90,50 @@ impl Product {
         Some(Self { shape, fragments, term, saturates })
     }
 
-    /// `from` has the slots of a, b and c.
-    pub fn compute(&self, registers: &mut [Lanes], to: &[usize], from: &[Vec<usize>; 3]) {
-        let Shape { m, n, k } = self.shape;
-        let mut matrices = [[0.0; MOST_ELEMENTS]; 3];
-        for index in 0..3 {
-            self.fragments[index + 1].read(registers, &from[index], &mut matrices[index]);
+    /// `from` has the slots of a, b and c. `room` only saves an allocation.
+    pub fn compute(
+        &self,
+        registers: &mut [Lanes],
+        to: &[usize],
+        from: &[Vec<usize>; 3],
+        room: &mut [Vec<f64>; 3],
+    ) {
+        for ((fragment, from), matrix) in self.fragments[1..].iter().zip(from).zip(&mut *room) {
+            fragment.read(registers, from, matrix);
         }
-        let [a, b, sums] = &mut matrices;
-        // The oldest `mma` computes four products, whose matrices follow each other.
-        for row in 0..self.fragments[0].places.len() / n {
-            let (sums, b) = (&mut sums[row * n..][..n], &b[row / m * k * n..]);
-            for (&a, b) in a[row * k..][..k].iter().zip(b.chunks_exact(n)) {
-                let pairs = sums.iter_mut().zip(b);
-                match self.term {
-                    Term::Product => pairs.for_each(|(sum, b)| *sum += a * b),
-                    Term::Difference => pairs.for_each(|(sum, b)| *sum += (a - b).abs()),
-                    Term::Fused(rounding) => pairs.for_each(|(sum, &b)| {
-                        let real = Format::F64.multiply_add(a, b, *sum, rounding);
-                        *sum = f64::from_bits(Format::F64.round(real, rounding));
-                    }),
-                }
-            }
+        let [a, b, sums] = room;
+        match self.term {
+            Term::Product => accumulate(self.shape, a, b, sums, |a, b, sum| sum + a * b),
+            Term::Difference => accumulate(self.shape, a, b, sums, |a, b, sum| sum + (a - b).abs()),
+            Term::Fused(rounding) => accumulate(self.shape, a, b, sums, |a, b, sum| {
+                let real = Format::F64.multiply_add(a, b, sum, rounding);
+                f64::from_bits(Format::F64.round(real, rounding))
+            }),
         }
         if self.saturates {
             sums.iter_mut().for_each(|sum| *sum = sum.clamp(i32::MIN.into(), i32::MAX.into()));
         }
         self.fragments[0].write(registers, to, sums);
+    }
+}
+
+vectorised! {
+    fn accumulate[F: Fn(f64, f64, f64) -> f64](shape: Shape, a: &[f64], b: &[f64], sums: &mut [f64], add: F) -> () {
+        // Eight columns at a time stay in the host's registers.
+        let (Shape { m, k, .. }, runs, b) = (shape, shape.n / 8, b.as_chunks::<8>().0);
+        for (row, sums) in sums.as_chunks_mut::<8>().0.chunks_mut(runs).enumerate() {
+            // The oldest `mma` computes four products, whose matrices follow each other.
+            let (a, b) = (&a[row * k..][..k], &b[row / m * k * runs..]);
+            for (run, sums) in sums.iter_mut().enumerate() {
+                let mut totals = *sums;
+                for (inner, &a) in a.iter().enumerate() {
+                    for (total, b) in totals.iter_mut().zip(b[inner * runs + run]) {
+                        *total = add(a, b, *total);
+                    }
+                }
+                *sums = totals;
+            }
+        }
     }
 }
 

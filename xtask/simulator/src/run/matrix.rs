@@ -30,7 +30,7 @@ impl Warp {
         }
         match matrix {
             Matrix::Multiply { to, from, product } => {
-                product.compute(&mut self.registers, to, from)
+                product.compute(&mut self.registers, to, from, &mut spaces.matrices)
             }
             &Matrix::Transpose { to, from } => {
                 self.registers[to] = transposed(&self.registers[from])

@@ -20,6 +20,8 @@ pub struct Spaces<'a> {
     arguments: Bytes,
     /// Allocations that were used lately, by a few bits of the address.
     recent: [Range<u64>; 64],
+    /// Room for the operands of a matrix product.
+    pub matrices: [Vec<f64>; 3],
     pub journal: Option<Journal>,
 }
 
@@ -116,7 +118,14 @@ impl<'a> Spaces<'a> {
         arguments.as_mut().copy_from_slice(grid.launch.arguments);
         let mut shared = vec![];
         shared.resize_with(1 + grid.program.shared.len(), Bytes::default);
-        Self { grid, shared, arguments, recent: [const { 0..0 }; _], journal: None }
+        Self {
+            grid,
+            shared,
+            arguments,
+            recent: [const { 0..0 }; _],
+            matrices: Default::default(),
+            journal: None,
+        }
     }
 
     pub fn poison_shared(&mut self) {
