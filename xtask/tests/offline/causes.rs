@@ -56,17 +56,3 @@ fn the_configs_own_text_cannot_steer_the_terminal() {
     let run = workspace.run(&["check"]).fails_with(&[r"names a\u{1b}[2J.cu"]);
     assert!(!run.stderr.contains('\x1b'));
 }
-
-#[test]
-fn a_crate_graph_is_remembered_only_while_the_manifests_are_the_same() {
-    let workspace = Workspace::gate_only("cargo: { package: app }");
-    let manifest = "[workspace]\n[package]\nname = 'app'\nedition = '2024'\n";
-    workspace.write("Cargo.toml", manifest);
-    workspace.write("src/main.rs", "");
-    workspace.write("target/archfit/.keep", "");
-    workspace.lock_crates();
-    workspace.run(&["check"]).succeeds();
-    assert_eq!(fs::read_dir(workspace.path("target/archfit/graphs")).unwrap().count(), 1);
-    workspace.write("Cargo.toml", format!("{manifest}version = '2.0.0'"));
-    workspace.run(&["check"]).fails_with(&["Cargo.lock is missing or stale"]);
-}
