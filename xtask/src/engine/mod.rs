@@ -80,7 +80,11 @@ impl EngineChoice {
 
 impl Engine {
     pub fn has(&self, name: &str) -> bool {
-        self.ask(&["image", "inspect", "--format={{.Id}}", "--", name]).is_ok()
+        self.id_of(name).is_ok()
+    }
+
+    fn id_of(&self, name: &str) -> Result<String> {
+        self.ask(&["image", "inspect", "--format={{.Id}}", "--", name])
     }
 
     /// Copies one of the engine's images into `layout`.
@@ -94,7 +98,8 @@ impl Engine {
         name: &str,
         read: impl FnOnce(&mut dyn Read) -> Result<T>,
     ) -> Result<T> {
-        self.with_output(&["save", "--", name], read)
+        // For a name without a tag, `save` would write every tag of the repository.
+        self.with_output(&["save", "--", &self.id_of(name)?], read)
     }
 
     /// The platform and the settings of one of the engine's images, without reading its layers.

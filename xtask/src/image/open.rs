@@ -71,7 +71,9 @@ impl Opener<'_> {
             // A mistyped path must not turn into a request to Docker Hub.
             let is_path = path.exists()
                 || name.starts_with(['.', '/'])
-                || [".tar", ".gz", ".tgz", ".zst"].iter().any(|end| name.ends_with(end));
+                || [".tar", ".gz", ".tgz", ".zst", ".xz", ".bz2"]
+                    .iter()
+                    .any(|end| name.ends_with(end));
             anyhow::ensure!(
                 !is_path,
                 hinted(

@@ -101,7 +101,7 @@ pub fn unpack_with(
     let mut stored = BufReader::new(archive);
     let mut members: HashMap<String, Descriptor> = HashMap::new();
     let mut links: Vec<(String, String)> = Vec::new();
-    let tar = unpack::decompress(&mut stored)?;
+    let tar = unpack::decompress_archive(&mut stored)?;
     unpack::for_each_member(tar, |TarMember { path, target, header, size, bytes, .. }| {
         match header.entry_type() {
             EntryType::Regular => drop(members.insert(path, store(size, bytes)?)),

@@ -12,8 +12,14 @@ use crate::support::hint::hinted;
 const DOCKER_CONFIG: &str = "application/vnd.docker.container.image.v1+json";
 const CONTAINERD_NAME: &str = "io.containerd.image.name";
 
+/// Builders write the variant in the index, in the config, or in both.
+fn level(image: &Image) -> Option<String> {
+    let listed = image.descriptor.platform.as_ref().and_then(Platform::level);
+    listed.or(image.config.platform.level()).map(str::to_owned)
+}
+
 impl Layout {
-    /// The one image for `platform`. If there is none, the one image that there is.
+    /// The one image for `platform`, at its lowest CPU level. If there is none, the one image that there is.
     pub fn only_image(&self, platform: &Platform) -> Result<Image> {
         let mut images = Vec::new();
         for (name, descriptor) in self.named_manifests()? {
@@ -33,6 +39,8 @@ impl Layout {
         }
         if images.iter().any(|(_, image)| image.config.platform == *platform) {
             images.retain(|(_, image)| image.config.platform == *platform);
+            let lowest = images.iter().map(|(_, image)| level(image)).min().flatten();
+            images.retain(|(_, image)| level(image) == lowest);
         }
         if images.len() > 1 {
             let describe =

@@ -108,8 +108,7 @@ impl Layout {
     pub fn image_for(&self, platform: &Platform) -> Result<Image> {
         let mut index = self.index()?;
         for _ in 0..DEEPEST_INDEX {
-            let Some(entry) = index.manifests.into_iter().find(|entry| entry.may_be_for(platform))
-            else {
+            let Some(entry) = index.entry_for(platform).cloned() else {
                 bail!("{} has no image for {platform}", self.folder.display());
             };
             if !entry.is_index() {

@@ -38,10 +38,14 @@ pub struct Descriptor {
     pub platform: Option<Platform>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+/// Two that differ only in their variant are equal.
+#[derive(Clone, Debug, Eq, Serialize, Deserialize)]
 pub struct Platform {
     pub architecture: String,
     pub os: String,
+    /// The CPU level, such as `v3`. It is only read, to choose among another tool's images.
+    #[serde(default, skip_serializing)]
+    pub variant: Option<String>,
 }
 
 #[skip_serializing_none]
@@ -134,7 +138,24 @@ impl Descriptor {
 
 impl From<System> for Platform {
     fn from(system: System) -> Self {
-        Self { architecture: system.oci_architecture.to_owned(), os: "linux".to_owned() }
+        Self::new("linux", system.oci_architecture)
+    }
+}
+
+impl Platform {
+    pub fn new(os: &str, architecture: &str) -> Self {
+        Self { architecture: architecture.to_owned(), os: os.to_owned(), variant: None }
+    }
+
+    /// Sorts the variants that more CPUs run first. `None` is the baseline.
+    pub fn level(&self) -> Option<&str> {
+        self.variant.as_deref().filter(|variant| !["", "v1", "v8", "v8.0"].contains(variant))
+    }
+}
+
+impl PartialEq for Platform {
+    fn eq(&self, other: &Self) -> bool {
+        (&self.os, &self.architecture) == (&other.os, &other.architecture)
     }
 }
 
@@ -145,6 +166,14 @@ impl fmt::Display for Platform {
 }
 
 impl Index {
+    /// The entry that leads to the baseline image for `platform`. One that names it comes first.
+    pub fn entry_for(&self, platform: &Platform) -> Option<&Descriptor> {
+        let candidates = self.manifests.iter().filter(|entry| entry.may_be_for(platform));
+        candidates.min_by_key(|entry| {
+            (entry.platform.is_none(), entry.platform.as_ref().and_then(Platform::level))
+        })
+    }
+
     pub fn new(manifests: Vec<Descriptor>) -> Self {
         Self {
             schema_version: 2,

@@ -83,9 +83,7 @@ impl Repository {
                 return Ok(document);
             }
             let index = document.index()?;
-            let candidates = index.manifests.iter().filter(|entry| entry.may_be_for(platform));
-            let entry = candidates.min_by_key(|entry| entry.platform.is_none());
-            let entry = entry.explain(|| self.lacks(platform))?;
+            let entry = index.entry_for(platform).explain(|| self.lacks(platform))?;
             document = self.existing_document(&entry.digest.to_string())?;
         }
         bail!("{} nests more than {DEEPEST_INDEX} indexes", self.name())

@@ -37,7 +37,7 @@ pub(super) fn attest(candidate: Candidate, staging: &Layout) -> Result<Attested>
         )?,
     ];
     // No engine picks this platform, so none tries to run the attestations.
-    let platform = Platform { architecture: "unknown".into(), os: "unknown".into() };
+    let platform = Platform::new("unknown", "unknown");
     let diff_ids: Vec<_> = statements.iter().map(|statement| &statement.digest).collect();
     let config = json!({
         "architecture": platform.architecture,
@@ -79,7 +79,7 @@ fn write_statement(
     predicate: Value,
     staging: &Layout,
 ) -> Result<Descriptor> {
-    let Platform { os, architecture } = &candidate.image.config.platform;
+    let Platform { os, architecture, .. } = &candidate.image.config.platform;
     let name = format!(
         "pkg:docker/{}@{}?platform={os}%2F{architecture}",
         candidate.catalog.repository.replace(':', "%3A"),

@@ -66,3 +66,21 @@ fn a_driver_that_cannot_load_is_found() {
         .json();
     assert_eq!([0, 1].map(|index| &report["images"][index]["launch"]["result"]), ["failed"; 2]);
 }
+
+#[test]
+#[ignore = "needs Docker: run `cargo xtask ci`"]
+fn a_name_without_a_tag_is_latest_alone() {
+    let workspace = Workspace::empty();
+    let (name, tar) = (&workspace.repository, workspace.path("image.tar"));
+    let tags = ["latest", "cuda"].map(|tag| format!("{name}:{tag}"));
+    for (tag, module) in tags.iter().zip(["latest.so", "cuda.so"]) {
+        Foreign::python().kernels(module, OLD_GPUS).write(&workspace, module);
+        let image = Layout::at(&workspace.path(module)).image().unwrap();
+        archive::write(&image, std::slice::from_ref(tag), fs::File::create(&tar).unwrap()).unwrap();
+        docker(&["load", "--input", tar.to_str().unwrap()]).succeeds();
+    }
+    let run = workspace.run(&["inspect", name, "--json"]);
+    docker(&["rmi", &tags[0], &tags[1]]).succeeds();
+    let path = run.succeeds().json()["files"][0]["path"].take();
+    assert_eq!(path, format!("{}/latest.so", crate::support::foreign::SITE));
+}

@@ -61,7 +61,7 @@ fn write_tars(workspace: &Workspace, tars: &[Vec<u8>]) -> Layout {
     let config = json!({"os": "linux", "architecture": "amd64", "config": {"Env": null}, "rootfs": {"type": "layers", "diff_ids": diff_ids}});
     let manifest =
         Manifest::new(layout.write_json(spec::CONFIG, &config).unwrap(), blobs.collect());
-    let platform = Some(Platform { architecture: "arm64".to_owned(), os: "linux".to_owned() });
+    let platform = Some(Platform::new("linux", "arm64"));
     let other = Descriptor { platform, ..Descriptor::of(spec::MANIFEST, b"absent") };
     let inner = Index::new(vec![other, layout.write_json(spec::MANIFEST, &manifest).unwrap()]);
     layout.write_index(vec![layout.write_json(spec::INDEX, &inner).unwrap()]).unwrap();
@@ -202,6 +202,66 @@ fn write_docker_archive(workspace: &Workspace, images: &[(&str, &str)]) {
     files.push(("manifest.json".to_owned(), json!(entries).to_string().into_bytes()));
     let members: Vec<Member> = files.iter().map(|(name, bytes)| Bytes(name, bytes)).collect();
     workspace.write("image.tar", tar(&members));
+}
+
+#[test]
+fn of_several_cpu_levels_the_baseline_is_read() {
+    let workspace = Workspace::empty();
+    let entry = |file, platform: serde_json::Value| {
+        let mut entry =
+            json!(write_image(&workspace, &[&[Fatbin(file)]]).image().unwrap().descriptor);
+        entry["platform"] = platform;
+        entry
+    };
+    let v3 = entry("v3", json!({"os": "linux", "architecture": "amd64", "variant": "v3"}));
+    let plain = entry("plain", json!({"os": "linux", "architecture": "amd64"}));
+    for (entries, expected) in [(json!([v3, plain]), "/plain"), (json!([v3]), "/v3")] {
+        let index = json!({"schemaVersion": 2, "manifests": entries});
+        workspace.write("layout/index.json", index.to_string());
+        assert_eq!(paths(&workspace, "layout"), [expected]);
+        // A pull from a registry chooses with this.
+        let index: Index = serde_json::from_value(index).unwrap();
+        assert_eq!(
+            index.entry_for(&Platform::new("linux", "amd64")).unwrap().digest,
+            index.manifests.last().unwrap().digest
+        );
+    }
+}
+
+/// One uncompressed chunk with no checksum, because our build of the decoder has no encoder.
+fn xz(bytes: &[u8]) -> Vec<u8> {
+    let crc = |bytes: &[u8]| {
+        let mut crc = flate2::Crc::new();
+        crc.update(bytes);
+        crc.sum().to_le_bytes()
+    };
+    let padded = |bytes: &[u8]| [bytes, &vec![0; bytes.len().wrapping_neg() % 4]].concat();
+    let varint = |size: usize| match size {
+        ..0x4000 => vec![size as u8 | 0x80, (size >> 7) as u8],
+        _ => vec![size as u8 | 0x80, (size >> 7) as u8 | 0x80, (size >> 14) as u8],
+    };
+    let (flags, header) = ([0, 0], [2, 0, 0x21, 1, 8, 0, 0, 0]);
+    let size = u16::try_from(bytes.len() - 1).unwrap().to_be_bytes();
+    let block = [&header[..], &crc(&header), &[1], &size, bytes, &[0]].concat();
+    let index = padded(&[vec![0, 1], varint(block.len()), varint(bytes.len())].concat());
+    let footer = [&(index.len() as u32 / 4).to_le_bytes()[..], &flags].concat();
+    let start = [&b"\xfd7zXZ\0"[..], &flags, &crc(&flags), &padded(&block)].concat();
+    [&start[..], &index, &crc(&index), &crc(&footer), &footer, b"YZ"].concat()
+}
+
+#[test]
+fn an_archive_is_read_as_docker_load_takes_it_or_its_format_is_named() {
+    let workspace = Workspace::empty();
+    write_docker_archive(&workspace, &[("pc", "amd64")]);
+    let plain = fs::read(workspace.path("image.tar")).unwrap();
+    let mut bzip2 = bzip2::write::BzEncoder::new(Vec::new(), bzip2::Compression::fast());
+    bzip2.write_all(&plain).unwrap();
+    for bytes in [bzip2.finish().unwrap(), xz(&plain)] {
+        workspace.write("packed", bytes);
+        assert_eq!(paths(&workspace, "packed"), ["/pc"]);
+    }
+    workspace.write("packed", b"\x04\x22\x4d\x18");
+    workspace.run(&["inspect", "packed"]).fails_with(&["it is compressed with LZ4"]);
 }
 
 #[test]
