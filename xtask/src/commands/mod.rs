@@ -5,6 +5,7 @@ mod bundle;
 mod cache;
 mod check;
 mod checks;
+mod compare_locks;
 mod images;
 mod init;
 mod inspect;
@@ -102,6 +103,8 @@ enum Command {
     Pick(pick::Args),
     /// Check a family of images that anything built: their GPUs, packages and UID, and a command in each
     Verify(verify::Args),
+    /// Check that the lock files of a CPU and a GPU image agree, with no workspace or network
+    CompareLocks(compare_locks::Args),
     /// Write a first docker/images.yaml for this workspace
     Init,
     /// Show what the cache that all workspaces share holds, or clear it
@@ -200,6 +203,9 @@ fn dispatch(global: &Global, command: Command) -> Result<u8> {
         Command::Inspect(args) => inspect::run(&args, &global.workspace, global.json),
         Command::Verify(args) => {
             reporting_alone(global, |report| verify::run(&args, &global.workspace, report))
+        }
+        Command::CompareLocks(args) => {
+            reporting_alone(global, |report| compare_locks::run(&args, &global.workspace, report))
         }
         Command::Cache(args) => cache::run(&args, global.json).map(|()| 0),
         Command::Pick(args) => pick::run(&args),

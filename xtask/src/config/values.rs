@@ -254,15 +254,26 @@ pub(super) fn base<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<
 }
 
 /// An entry of `locks`: a lock file of another tool, and the part of it that a variant installs.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, serde::Deserialize)]
-#[serde(remote = "Self", deny_unknown_fields)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, serde::Deserialize)]
+#[serde(remote = "Self", deny_unknown_fields, rename_all = "kebab-case")]
 pub struct OtherLock {
     pub file: String,
     #[serde(default)]
     pub extras: Vec<String>,
-    /// Dependency groups, beyond the project's own dependencies.
+    /// Dependency groups, beyond the default ones. An empty list turns those off.
+    pub groups: Option<Vec<String>>,
+    /// `false` leaves only the groups that are named.
+    pub default_groups: Option<bool>,
+    /// A member of a uv workspace, or `*` for all of them.
+    pub package: Option<String>,
+    /// One of pixi's.
+    pub environment: Option<String>,
+    /// Globs of the packages whose build is meant, though it does not suit the variant.
     #[serde(default)]
-    pub groups: Vec<String>,
+    pub allow_builds: Vec<String>,
+    /// From the command line: each is any of the above, which only the file can tell.
+    #[serde(skip)]
+    pub parts: Vec<String>,
 }
 
 /// `uv.lock` is short for `{ file: uv.lock }`.
@@ -282,7 +293,7 @@ impl<'de> Visitor<'de> for ShortOrLong {
     }
 
     fn visit_str<E: de::Error>(self, file: &str) -> Result<OtherLock, E> {
-        Ok(OtherLock { file: file.to_owned(), extras: Vec::new(), groups: Vec::new() })
+        Ok(OtherLock { file: file.to_owned(), ..OtherLock::default() })
     }
 
     fn visit_map<A: de::MapAccess<'de>>(self, map: A) -> Result<OtherLock, A::Error> {

@@ -3,6 +3,7 @@
 use wildmatch::WildMatch;
 
 use crate::locks::{Manager, normalise};
+use crate::support::finding::Finding;
 
 /// Whether `pattern` lets the package have both `versions`.
 ///
@@ -30,6 +31,13 @@ pub fn narrowest(manager: Manager, name: &str, versions: [&str; 2]) -> String {
 fn is_one_release(versions: [&str; 2]) -> bool {
     let [a, b] = versions.map(|version| version.split('+').next().unwrap_or(version));
     Manager::Python.is_same_version(a, b)
+}
+
+/// The warning for a pattern that no difference needed. `setting` is where it was given.
+pub fn idle(pattern: &str, setting: &str, hint: String) -> Finding {
+    let message =
+        format!("`{pattern}` in {setting} excuses nothing: the locks agree on all that it matches");
+    Finding::warning(message, hint)
 }
 
 /// The word that lets the images' UIDs differ. No wildcard stands for it.

@@ -8,7 +8,7 @@ pub mod may_differ;
 mod narrowing;
 mod native;
 pub mod platforms;
-mod python;
+pub mod python;
 mod tools;
 
 use std::collections::BTreeSet;

@@ -189,10 +189,7 @@ fn agreement<'a>(
     let is_used = |pattern: &String| used.contains(pattern) || may_differ::is_uid(pattern);
     let idle = config.may_differ.iter().filter(|pattern| all_were_read && !is_used(pattern));
     findings.extend(idle.map(|pattern| {
-        let message = format!(
-            "`{pattern}` in `may-differ` excuses nothing: the locks agree on all that it matches"
-        );
-        Finding::warning(message, format!("delete it from {}", config::PATH))
+        may_differ::idle(pattern, "`may-differ`", format!("delete it from {}", config::PATH))
     }));
     findings
 }

@@ -48,7 +48,7 @@ impl Document {
             let hint = "resolve the conflict, and delete the lines of `<`, `=` and `>`";
             return Err(document.error_on(index + 1, "a merge left its conflict markers", hint));
         }
-        if document.deepest_nesting() > DEEPEST_NESTING {
+        if deepest_nesting(&document.text) > DEEPEST_NESTING {
             bail!(hinted(
                 format!("{name} nests more than {DEEPEST_NESTING} levels"),
                 "look for an unclosed bracket"
@@ -138,18 +138,29 @@ impl Document {
         let error = walk.deserialize(serde_yaml::Deserializer::from_str(&self.text)).err()?;
         if error.to_string().contains(FOUND) { error.location().map(|at| at.line()) } else { None }
     }
+}
 
-    fn deepest_nesting(&self) -> usize {
-        let depths = self.text.bytes().scan(0_usize, |depth, byte| {
-            match byte {
-                b'[' | b'{' => *depth += 1,
-                b']' | b'}' => *depth = depth.saturating_sub(1),
-                _ => {}
-            }
-            Some(*depth)
-        });
-        depths.max().unwrap_or(0)
+fn deepest_nesting(text: &str) -> usize {
+    let depths = text.bytes().scan(0_usize, |depth, byte| {
+        match byte {
+            b'[' | b'{' => *depth += 1,
+            b']' | b'}' => *depth = depth.saturating_sub(1),
+            _ => {}
+        }
+        Some(*depth)
+    });
+    depths.max().unwrap_or(0)
+}
+
+/// Reads a file that another tool wrote. It may be large, and its lines may hold passwords, so
+/// an error names the line and nothing in it.
+pub fn read_generated<T: DeserializeOwned>(text: &str) -> Result<T> {
+    if deepest_nesting(text) > DEEPEST_NESTING {
+        bail!("it nests more than {DEEPEST_NESTING} levels");
     }
+    serde_yaml::from_str(text).map_err(|error| {
+        anyhow::anyhow!("line {} is malformed", error.location().map_or(1, |at| at.line()))
+    })
 }
 
 /// One pass leaves behind the `<<` of a mapping that was itself merged in.

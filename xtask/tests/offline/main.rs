@@ -2,6 +2,7 @@
 
 mod cache;
 mod causes;
+mod compare_locks;
 mod config;
 mod crate_graph;
 mod inspect;

@@ -138,7 +138,7 @@ fn a_file_that_cannot_be_read_says_why() {
     for (bytes, cause) in [
         (&b"six==1 # caf\xe9"[..], "cpu.txt is not UTF-8 text"),
         (b"<<<<<<< HEAD\nsix==1\n", "cpu.txt:1: this is a merge conflict's marker"),
-        (b"six==1\nnumpy=2.4\n", "cpu.txt:2: `numpy=2.4` is not a requirement"),
+        (b"six==1\nnumpy=2.4\n", "cpu.txt:2: this line is not a requirement"),
         (b"[project]\nname = 'app'\n", "it is not a lock file"),
         (b"-r gone.txt\n", "cpu.txt:1: cannot read gone.txt"),
     ] {
@@ -219,7 +219,7 @@ fn one_uv_lock_gives_each_variant_its_own_fork() {
 }
 
 #[test]
-fn uvs_default_groups_count_unless_the_entry_names_its_own() {
+fn uvs_default_groups_count_unless_the_entry_turns_them_off() {
     let findings = |defaults: &str, keys: &str| {
         let entry = format!("{{ file: uv.lock, {keys} }}");
         let workspace = project(&entry, &entry);
@@ -231,7 +231,33 @@ fn uvs_default_groups_count_unless_the_entry_names_its_own() {
     assert_eq!(findings("['dev', 'On_GPU']", ""), 1);
     assert_eq!(findings("'all'", ""), 1);
     assert_eq!(findings("['dev']", ""), 0);
-    assert_eq!(findings("'all'", "groups: [none]"), 0);
+    assert_eq!(findings("'all'", "groups: [none]"), 1);
+    assert_eq!(findings("'all'", "groups: []"), 0);
+    assert_eq!(findings("'all'", "groups: [none], default-groups: false"), 0);
+}
+
+#[test]
+fn a_cuda_variant_takes_a_cpu_build_only_where_its_entry_allows_it() {
+    let findings = |keys: &str| {
+        let workspace =
+            project(&format!("{{ file: uv.lock, {keys} }}"), "{ file: uv.lock, extras: [cpu] }");
+        workspace.write("uv.lock", UV);
+        messages(&workspace)
+    };
+    assert_eq!(
+        findings("extras: [cpu]"),
+        ["a CUDA variant locks the CPU build of torch 2.8.0+cpu (uv.lock)"]
+    );
+    assert_eq!(findings("extras: [cpu], allow-builds: [torch]"), [""; 0]);
+}
+
+#[test]
+fn a_pattern_is_not_called_idle_while_a_lock_is_unread() {
+    let workspace =
+        project("{ file: uv.lock, extras: [cu128] }", "{ file: uv.lock, extras: [cup] }");
+    workspace.write("uv.lock", UV);
+    may_differ(&workspace, "torch+*");
+    assert_eq!(messages(&workspace), ["cannot use uv.lock: it has no extra `cup`"]);
 }
 
 #[test]

@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::Origin;
 use super::pin::Pin;
-use crate::locks::Manager;
 use crate::locks::may_differ;
 use crate::support::finding::Finding;
 
@@ -13,14 +13,15 @@ type Pins<'a> = Vec<&'a Pin>;
 pub(super) fn check<'a>(
     locked: &[(&str, Vec<Pin>)],
     patterns: &'a [String],
+    origin: Origin,
     used: &mut BTreeSet<&'a String>,
 ) -> Vec<Finding> {
-    let mut earlier: BTreeMap<&str, Vec<(&str, Pins)>> = BTreeMap::new();
+    let mut earlier: BTreeMap<String, Vec<(&str, Pins)>> = BTreeMap::new();
     let mut findings = Vec::new();
     for (variant, pins) in locked {
-        let mut by_name: BTreeMap<&str, Pins> = BTreeMap::new();
+        let mut by_name: BTreeMap<String, Pins> = BTreeMap::new();
         for pin in pins.iter().filter(|pin| pin.version.is_some()) {
-            by_name.entry(&pin.name).or_default().push(pin);
+            by_name.entry(pin.common_name()).or_default().push(pin);
         }
         for (name, own) in by_name {
             let holders = earlier.entry(name).or_default();
@@ -29,13 +30,17 @@ pub(super) fn check<'a>(
                 for (ours, other) in differences(&own, theirs) {
                     let versions = [ours, other].map(|pin| pin.version.as_deref().unwrap_or(""));
                     let excuses = |pattern: &&String| {
-                        may_differ::excuses(pattern, Manager::Python, name, versions)
+                        let covers = |pin: &&Pin| {
+                            may_differ::excuses(pattern, pin.manager, &pin.name, versions)
+                        };
+                        [ours, other].iter().any(covers)
                     };
                     used.extend(patterns.iter().filter(excuses));
                     if !patterns.iter().any(|pattern| excuses(&pattern)) {
-                        let message = format!("{name} is {ours} here, and {other} in {holder}");
+                        let message =
+                            format!("{} is {ours} here, and {other} in {holder}", ours.name);
                         let is_fork = forks_to(&own, ours, other) || forks_to(theirs, other, ours);
-                        found.push(finding(message, name, versions, is_fork));
+                        found.push(finding(message, [ours, other], versions, is_fork, origin));
                     }
                 }
             }
@@ -52,6 +57,7 @@ pub(super) fn check<'a>(
 fn differences<'a>(own: &Pins<'a>, theirs: &Pins<'a>) -> Vec<(&'a Pin, &'a Pin)> {
     let mut pairs: Vec<(&Pin, &Pin)> =
         own.iter().flat_map(|&ours| theirs.iter().map(move |&other| (ours, other))).collect();
+    pairs.retain(|(ours, other)| ours.is_comparable(other));
     if pairs.iter().any(|(ours, other)| ours.overlaps(other)) {
         pairs.retain(|(ours, other)| ours.overlaps(other));
     }
@@ -69,15 +75,23 @@ fn forks_to(pins: &Pins, pin: &Pin, other: &Pin) -> bool {
     pins.iter().any(|fork| fork.agrees_with(other) && fork.overlaps(other) && !fork.overlaps(pin))
 }
 
-fn finding(message: String, name: &str, versions: [&str; 2], is_fork: bool) -> Finding {
+fn finding(
+    message: String,
+    pins: [&Pin; 2],
+    versions: [&str; 2],
+    is_fork: bool,
+    origin: Origin,
+) -> Finding {
     if is_fork {
         return Finding::warning(
             format!("{message}; they agree for some versions of Python only"),
             "lock both for the Python that the images have",
         );
     }
-    let pattern = may_differ::narrowest(Manager::Python, name, versions);
+    let pin = std::cmp::min_by_key(pins[0], pins[1], |pin| pin.manager);
+    let pattern = may_differ::narrowest(pin.manager, &pin.name, versions);
+    let setting = origin.setting("may-differ");
     let hint =
-        format!("lock both to one version; if they must differ, add \"{pattern}\" to `may-differ`");
+        format!("lock both to one version; if they must differ, add \"{pattern}\" to {setting}");
     Finding::error(message, hint)
 }

@@ -1,26 +1,67 @@
-//! Checks that the Python lock files under `locks` are pinned, and agree across the variants.
+//! Checks the lock files of Python environments, conda's among them: each is pinned, holds the
+//! builds that suit its variant, and agrees with those of the other variants.
 
 mod agreement;
+mod build;
+mod conda;
+mod flavour;
+mod format;
+mod location;
+mod marker;
+mod open;
 mod pin;
+mod pixi;
 mod poetry;
 mod pylock;
+mod pyproject;
 mod requirements;
 mod selection;
+mod suitability;
 mod uv;
 
 use std::collections::{BTreeSet, HashMap};
 use std::path::Path;
 
-use anyhow::{Context, Result, bail};
-
-use crate::config::{Config, OtherLock, Variant};
+use crate::config::{Config, OtherLock};
+use crate::platform::System;
 use crate::support::finding::Finding;
-use crate::support::hint::hinted;
-use archfit::binary::gpu_libraries::is_cuda_wheel;
-use pin::{Pin, read_text};
+use pin::Listing;
 use selection::Selection;
 
+pub use flavour::Flavour;
+
 const REGENERATE: &str = "write it again with the tool that made it";
+
+/// A variant, as far as this check knows it.
+pub struct Locked<'a> {
+    pub name: &'a str,
+    pub flavour: Flavour,
+    pub target: System,
+    pub locks: Vec<OtherLock>,
+}
+
+/// Where the locks were named, so that a hint can name the setting to change.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Origin {
+    Config,
+    Flags,
+}
+
+pub struct Comparison {
+    pub findings: Vec<Finding>,
+    /// For each file of each variant, what was counted.
+    pub read: Vec<String>,
+}
+
+impl Origin {
+    fn setting(self, name: &str) -> String {
+        self.choose(&format!("`{name}`"), &format!("--{name}")).to_owned()
+    }
+
+    fn choose<'a>(self, in_config: &'a str, as_flag: &'a str) -> &'a str {
+        if self == Self::Config { in_config } else { as_flag }
+    }
+}
 
 /// Adds the `may-differ` patterns that were needed to `used`.
 pub(super) fn check<'a>(
@@ -28,87 +69,57 @@ pub(super) fn check<'a>(
     root: &Path,
     used: &mut BTreeSet<&'a String>,
 ) -> Vec<Finding> {
-    let mut findings = Vec::new();
-    let mut locked = Vec::new();
-    let mut known: HashMap<(&OtherLock, &str), Vec<Pin>> = HashMap::new();
-    for variant in config.one_of_each() {
-        let mut pins = Vec::new();
-        let mut own = Vec::new();
-        // A file that several variants share has its faults reported once.
+    let variants = Vec::from_iter(config.one_of_each().map(|variant| Locked {
+        name: &variant.name,
+        flavour: if variant.gpu.is_some() { Flavour::Cuda } else { Flavour::Cpu },
+        target: variant.target,
+        locks: variant.locks.clone(),
+    }));
+    compare(&variants, root, &config.may_differ, Origin::Config, used).findings
+}
+
+/// Adds those of `patterns` that were needed to `used`. Paths start at `root`.
+pub fn compare<'a>(
+    variants: &[Locked],
+    root: &Path,
+    patterns: &'a [String],
+    origin: Origin,
+    used: &mut BTreeSet<&'a String>,
+) -> Comparison {
+    let (mut findings, mut read, mut locked) = (Vec::new(), Vec::new(), Vec::new());
+    let mut known: HashMap<(&OtherLock, System), Option<Listing>> = HashMap::new();
+    for variant in variants {
+        let (mut all, mut own, mut is_whole) = (Listing::default(), Vec::new(), true);
         for lock in &variant.locks {
-            let key = (lock, variant.target.rust_target);
-            let listed = known.entry(key).or_insert_with(|| match read(root, lock, variant) {
-                Ok(listed) => {
-                    own.extend(gaps(lock, &listed));
-                    listed
-                }
-                Err(error) => {
-                    own.push(Finding::of_error(&error, REGENERATE));
-                    Vec::new()
-                }
+            // A file that several variants share has its faults reported once.
+            let listing = known.entry((lock, variant.target)).or_insert_with(|| {
+                let mut selection = Selection::new(lock, variant.target, origin);
+                let listing = format::read(root, &mut selection);
+                own.append(&mut selection.doubts);
+                listing.map_err(|error| own.push(Finding::of_error(&error, REGENERATE))).ok()
             });
-            pins.extend(listed.iter().cloned());
+            let Some(listing) = listing else {
+                is_whole = false;
+                continue;
+            };
+            read.push(format!("{}: {}", variant.name, listing.summary));
+            all.pins.extend(listing.pins.iter().cloned());
+            all.indexes.extend(listing.indexes.iter().cloned());
         }
-        own.extend(pins.iter().filter(|_| variant.gpu.is_none()).filter_map(cuda_in_cpu));
-        findings.extend(own.into_iter().map(|finding| finding.in_variant(&variant.name)));
-        locked.push((&*variant.name, pins));
+        if !is_whole {
+            // The file that was not read may be what needs a pattern.
+            used.extend(patterns);
+        } else if all.pins.is_empty() && origin == Origin::Flags {
+            own = vec![Finding::error(
+                "it locks no package, so nothing was compared",
+                "check the file, and the parts that follow its name",
+            )];
+        }
+        own.extend(suitability::check(variant, &all, origin));
+        findings.extend(own.into_iter().map(|finding| finding.in_variant(variant.name)));
+        locked.push((variant.name, all.pins));
     }
-    findings.extend(agreement::check(&locked, &config.may_differ, used));
-    findings
-}
-
-/// The packages that the variant would install. People rename lock files, so the keys tell the format.
-fn read(root: &Path, lock: &OtherLock, variant: &Variant) -> Result<Vec<Pin>> {
-    let (file, text) = (&*lock.file, read_text(root, &lock.file)?);
-    let selection = Selection::new(lock, variant.target);
-    let has_tables = text.lines().any(|line| line.starts_with('['));
-    let pins = if has_tables || file.ends_with(".toml") {
-        from_toml(root, &text, &selection).with_context(|| format!("cannot use {file}"))?
-    } else {
-        requirements::read(root, &selection)?
-    };
-    Ok(pins.into_iter().filter(|pin| !pin.condition.is_false()).collect())
-}
-
-fn from_toml(root: &Path, text: &str, selection: &Selection) -> Result<Vec<Pin>> {
-    let table: toml::Table = text.parse()?;
-    if table.contains_key("lock-version") {
-        pylock::read(table.try_into()?, selection)
-    } else if table.contains_key("metadata") {
-        poetry::read(table.try_into()?, selection)
-    } else if table.contains_key("version") {
-        uv::read(table.try_into()?, root, selection)
-    } else {
-        bail!(hinted("it is not a lock file", pin::FORMATS))
-    }
-}
-
-fn gaps(lock: &OtherLock, pins: &[Pin]) -> Vec<Finding> {
-    let mut findings = Vec::new();
-    if pins.is_empty() {
-        let message = format!("{} locks no package, so nothing in it was compared", lock.file);
-        findings.push(Finding::warning(message, "check the file, and its `extras` and `groups`"));
-    }
-    for pin in pins.iter().filter(|pin| pin.version.is_none()) {
-        findings.push(Finding::error(
-            format!("{}: {} is not pinned, so it cannot be compared", pin.place, pin.name),
-            "pin it with `==`, or name the file that `uv pip compile` or `pip-compile` makes of this one",
-        ));
-    }
-    findings
-}
-
-fn cuda_in_cpu(pin: &Pin) -> Option<Finding> {
-    let name = &pin.name;
-    // An extra is judged as the end of a wheel's name, as in `onnxruntime-gpu`.
-    if let Some(extra) = pin.extras.iter().find(|it| is_cuda_wheel(&format!("with-{it}"), "")) {
-        let message = format!("a CPU variant asks for CUDA with {name}[{extra}] {pin}");
-        return Some(Finding::error(message, "leave that extra out"));
-    }
-    is_cuda_wheel(name, pin.version.as_deref().unwrap_or_default()).then(|| {
-        Finding::error(
-            format!("a CPU variant locks the CUDA wheel {name} {pin}"),
-            "lock the CPU build of it, or of the package that needs it; on Linux, PyPI's torch and xgboost are CUDA builds",
-        )
-    })
+    findings.extend(agreement::check(&locked, patterns, origin, used));
+    findings.extend(open::check(&locked));
+    Comparison { findings, read }
 }

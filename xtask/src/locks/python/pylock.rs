@@ -8,7 +8,7 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 
 use super::pin::{Pin, at_commit};
-use super::selection::Selection;
+use super::selection::{Offer, Selection};
 use crate::locks::normalise;
 use crate::support::hint::hinted;
 
@@ -33,6 +33,7 @@ struct Package {
     name: String,
     version: Option<String>,
     marker: Option<String>,
+    index: Option<String>,
     vcs: Option<Repository>,
     archive: Option<Archive>,
     directory: Option<IgnoredAny>,
@@ -46,17 +47,19 @@ struct Repository {
 
 #[derive(Deserialize)]
 struct Archive {
+    url: Option<String>,
     hashes: std::collections::BTreeMap<String, String>,
 }
 
-pub(super) fn read(lock: Lock, selection: &Selection) -> Result<Vec<Pin>> {
+pub(super) fn read(lock: Lock, selection: &mut Selection) -> Result<Vec<Pin>> {
     let message = format!("its `lock-version` is {:?}, and only 1 is known", lock.lock_version);
     let is_known = lock.lock_version.split('.').next() == Some("1");
     ensure!(is_known, hinted(message, "upgrade cargo-archfit"));
     let offered = lock.dependency_groups.iter().chain(&lock.default_groups);
-    selection.ensure_offered(&lock.extras, offered)?;
+    selection.choose(&Offer::new(&lock.extras, offered))?;
+    selection.add_default_groups(&lock.default_groups);
     let extras = selection.extras.iter().map(|name| as_extra("extras", name));
-    let groups = selection.groups.iter().chain(&lock.default_groups);
+    let groups = selection.groups.iter();
     let enabled = extras.chain(groups.map(|name| as_extra("dependency_groups", name))).collect();
 
     let mut pins = Vec::new();
@@ -68,12 +71,16 @@ pub(super) fn read(lock: Lock, selection: &Selection) -> Result<Vec<Pin>> {
             })
         });
         let condition = selection.condition(marker.as_deref(), &enabled)?;
+        let url =
+            package.index.or(package.archive.as_ref().and_then(|archive| archive.url.clone()));
         let hash = package.archive.and_then(|archive| archive.hashes.into_values().next());
         let version = match package.vcs {
             Some(vcs) => Some(at_commit(package.version.as_deref(), &vcs.commit_id)),
             None => package.version.or(hash),
         };
-        pins.push(Pin::new(&package.name, version, condition, selection.file));
+        pins.push(
+            Pin::new(&package.name, version, condition, selection.file).served_by(url.as_ref()),
+        );
     }
     Ok(pins)
 }

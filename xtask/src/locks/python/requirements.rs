@@ -5,12 +5,14 @@ use std::sync::LazyLock;
 
 use anyhow::{Context, Result, bail, ensure};
 use archfit::text::printable;
-use pep508_rs::pep440_rs::Operator;
-use pep508_rs::{MarkerTree, Requirement, VersionOrUrl};
+use pep508_rs::pep440_rs::{Operator, Version};
+use pep508_rs::{Requirement, VersionOrUrl};
 use regex::Regex;
 
-use super::pin::{FORMATS, Pin, read_text};
-use super::selection::Selection;
+use super::flavour::Label;
+use super::location::{self, pattern};
+use super::pin::{FORMATS, Listing, Pin, read_text};
+use super::selection::{Offer, Selection};
 use crate::support::hint::hinted;
 
 static COMMENT: LazyLock<Regex> = LazyLock::new(|| pattern(r"(^|\s)#.*"));
@@ -25,15 +27,8 @@ static LOCATION: LazyLock<Regex> = LazyLock::new(|| {
     let location = r"(?<location>[\w+]+://\S+|file:\S+|[./]\S*|\$\{\S+|[\w.-]+/\S*|\S+\.whl)";
     pattern(&format!(r"^{name}{location}\s*(?:;(?<marker>.*))?$"))
 });
-static COMMIT: LazyLock<Regex> = LazyLock::new(|| pattern(r"[@/]([0-9a-f]{40})\b"));
-/// The file name of a wheel or of a source archive.
-static ARCHIVE: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(r"(?:^|/)([\w.]+|[\w.-]+?)-(\d[\w.!+]*?)(?:-[^/]*\.whl|\.tar\.gz|\.zip)(?:[#?\[;]|$)")
-});
-
-fn pattern(text: &str) -> Regex {
-    Regex::new(text).expect("the patterns are valid")
-}
+static INDEX: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"(?:^|\s)(?:-[if]|--(?:extra-)?index-url|--find-links)[=\s]*(\S+)"));
 
 struct Reader<'a> {
     root: &'a Path,
@@ -42,15 +37,31 @@ struct Reader<'a> {
     seen: Vec<(PathBuf, bool)>,
     required: Vec<Pin>,
     constraints: Vec<Pin>,
+    indexes: Vec<(Label, String)>,
 }
 
-pub(super) fn read(root: &Path, selection: &Selection) -> Result<Vec<Pin>> {
-    selection.ensure_offered([], []).with_context(|| format!("cannot use {}", selection.file))?;
+pub(super) fn read(root: &Path, text: &str, selection: &mut Selection) -> Result<Listing> {
+    let file = selection.file;
+    selection.choose(&Offer::default()).with_context(|| format!("cannot use {file}"))?;
+    let [required, constraints] = [Vec::new(), Vec::new()];
     let mut reader =
-        Reader { root, selection, seen: Vec::new(), required: Vec::new(), constraints: Vec::new() };
-    reader.file(selection.file, false)?;
-    let Reader { required, constraints, .. } = reader;
+        Reader { root, selection, seen: Vec::new(), required, constraints, indexes: Vec::new() };
+    reader.file(file, text, false)?;
+    let Reader { mut required, constraints, indexes, .. } = reader;
 
+    // `torch==2.8.0` is met by the `torch==2.8.0+cpu` of another line.
+    let all = [&required[..], &constraints].concat();
+    for pin in &mut required {
+        let is_build_of = |other: &&Pin| {
+            let release = other.version.as_ref().and_then(|version| version.split_once('+'));
+            other.name == pin.name
+                && other.overlaps(pin)
+                && release.is_some_and(|(release, _)| pin.version.as_deref() == Some(release))
+        };
+        if let Some(build) = all.iter().find(is_build_of) {
+            (pin.version, pin.place) = (build.version.clone(), build.place.clone());
+        }
+    }
     // An open requirement is settled by a constraint, or by another line that pins it.
     let mut pins = Vec::new();
     for pin in &required {
@@ -65,85 +76,92 @@ pub(super) fn read(root: &Path, selection: &Selection) -> Result<Vec<Pin>> {
             pins.push(pin.clone());
         }
     }
-    Ok(pins)
+    for (index, pin) in pins.iter().enumerate() {
+        let contradicts = |other: &&Pin| {
+            // A commit may be any release.
+            let is_release =
+                |pin: &Pin| pin.version.as_ref().is_some_and(|it| it.parse::<Version>().is_ok());
+            let are_pinned = is_release(pin) && is_release(other);
+            other.name == pin.name && are_pinned && !other.agrees_with(pin) && other.overlaps(pin)
+        };
+        if let Some(other) = pins[..index].iter().find(contradicts) {
+            let message = format!("{} is pinned to both {other} and {pin}", pin.name);
+            bail!(hinted(message, "pip refuses that; keep one, or give each a marker"));
+        }
+    }
+    Ok(Listing { pins, indexes, ..Listing::default() })
 }
 
 impl Reader<'_> {
-    fn file(&mut self, file: &str, is_constraint: bool) -> Result<()> {
-        let text = read_text(self.root, file)?;
-        let identity = (self.root.join(file).canonicalize()?, is_constraint);
+    fn file(&mut self, file: &str, text: &str, is_constraint: bool) -> Result<()> {
+        // A pipe has no real path.
+        let identity = (self.root.join(file).canonicalize().unwrap_or(file.into()), is_constraint);
         if self.seen.contains(&identity) {
             return Ok(());
         }
         self.seen.push(identity);
-        for (number, line) in logical_lines(&text) {
+        for (number, line) in logical_lines(text) {
             let place = format!("{}:{number}", printable(file));
             if let Some(include) = INCLUDE.captures(&line) {
                 let [kind, name] = include.extract().1;
-                let hint = "keep a copy in the workspace, so that the check needs no network";
-                ensure!(!name.contains("://"), hinted(format!("{place} includes a URL"), hint));
+                let hint = "keep a copy beside it, so that the check needs no network";
+                ensure!(!name.contains(':'), hinted(format!("{place} includes a URL"), hint));
                 let path = Path::new(file).with_file_name("").join(name.trim_matches(['"', '\'']));
-                self.file(&path.to_string_lossy(), is_constraint || kind == "c").context(place)?;
+                let path = path.to_string_lossy();
+                let text =
+                    read_text(self.root, &path, self.selection.origin).context(place.clone())?;
+                self.file(&path, &text, is_constraint || kind == "c").context(place)?;
                 continue;
             }
             let line = EDITABLE.replace(&line, "");
-            if !line.starts_with('-') {
-                let pin = self.line(OPTIONS.replace(&line, "").trim(), &place).context(place)?;
+            if line.starts_with('-') {
+                let labels = INDEX.captures_iter(&line).filter_map(|url| Label::of_url(&url[1]));
+                self.indexes.extend(labels.map(|label| (label, place.clone())));
+            } else {
+                let pin = requirement(&line, &place, self.selection).context(place)?;
                 if is_constraint { &mut self.constraints } else { &mut self.required }.extend(pin);
             }
         }
         Ok(())
     }
-
-    /// `None` for a folder: that is the project's own code, which the commit pins.
-    fn line(&self, line: &str, place: &str) -> Result<Option<Pin>> {
-        let selection = self.selection;
-        if let Some(parts) = LOCATION.captures(line) {
-            let part = |name| parts.name(name).map(|part| part.as_str());
-            let condition = selection.condition(part("marker"), &selection.extras)?;
-            return Ok(from_location(part("name"), &parts["location"], condition, place));
-        }
-        let requirement: Requirement = match line.parse() {
-            Ok(requirement) => requirement,
-            Err(pep508_rs::Pep508Error { message, .. }) => {
-                let shown: String = line.chars().take(80).collect();
-                let message = printable(&format!("`{shown}` is not a requirement: {message}"));
-                bail!(hinted(message, FORMATS))
-            }
-        };
-        let version = match &requirement.version_or_url {
-            Some(VersionOrUrl::VersionSpecifier(specifiers)) => specifiers
-                .iter()
-                .find(|one| matches!(one.operator(), Operator::Equal | Operator::ExactEqual))
-                .map(|exact| exact.version().to_string()),
-            _ => None,
-        };
-        let condition = selection.settle(&requirement.marker, &selection.extras);
-        let extras = requirement.extras.iter().map(ToString::to_string).collect();
-        Ok(Some(Pin { extras, ..Pin::new(requirement.name.as_ref(), version, condition, place) }))
-    }
 }
 
-fn from_location(
-    name: Option<&str>,
-    location: &str,
-    condition: MarkerTree,
-    place: &str,
-) -> Option<Pin> {
-    let location = location.replace("%2B", "+").replace("%2b", "+");
-    let archive = ARCHIVE.captures(&location).map(|parts| parts.extract::<2>().1);
-    let is_local = !location.contains("://") || location.starts_with("file:");
-    if is_local && archive.is_none() {
-        return None;
+/// `None` for a folder: that is the project's own code, which the commit pins.
+pub(super) fn requirement(line: &str, place: &str, selection: &Selection) -> Result<Option<Pin>> {
+    let line = OPTIONS.replace(line, "");
+    let line = line.trim();
+    if let Some(parts) = LOCATION.captures(line) {
+        let part = |name| parts.name(name).map(|part| part.as_str());
+        let condition = selection.condition(part("marker"), &selection.extras)?;
+        return Ok(location::pin(part("name"), &parts["location"], condition, place));
     }
-    let commit = COMMIT.captures(&location).map(|parts| parts.extract::<1>().1[0]);
-    let version = archive.map(|[_, version]| version).or(commit);
-    let egg = location.split_once("egg=").and_then(|(_, rest)| rest.split(['&', '[']).next());
-    // Never the whole URL, which can hold a token.
-    let last = location.split(['?', '#']).next()?.rsplit('/').next()?.split('@').next()?;
-    let name = name.or(egg).or(archive.map(|[name, _]| name));
-    let name = name.unwrap_or(last.trim_end_matches(".git"));
-    Some(Pin::new(name, version.map(str::to_owned), condition, place))
+    // Neither the line nor the parser's message is shown, because either may hold a password.
+    let Ok(requirement) = line.parse::<Requirement>() else {
+        bail!(hinted("this line is not a requirement", remedy(line)))
+    };
+    let (mut version, mut range) = (None, String::new());
+    if let Some(VersionOrUrl::VersionSpecifier(specifiers)) = &requirement.version_or_url {
+        version = specifiers
+            .iter()
+            .find(|one| matches!(one.operator(), Operator::Equal | Operator::ExactEqual))
+            .map(|exact| exact.version().to_string());
+        range = specifiers.to_string();
+    }
+    let condition = selection.settle(&requirement.marker, &selection.extras);
+    let extras = requirement.extras.iter().map(ToString::to_string).collect();
+    Ok(Some(Pin {
+        extras,
+        range,
+        ..Pin::new(requirement.name.as_ref(), version, condition, place)
+    }))
+}
+
+fn remedy(line: &str) -> String {
+    if line.contains("index-url") || line.contains("find-links") {
+        "an option starts with two plain dashes, as in --index-url".to_owned()
+    } else {
+        format!("write it like `numpy==2.4.0`, or {FORMATS}")
+    }
 }
 
 /// Without comments and empty lines, joined where they end in `\`, each with its first line's number.
