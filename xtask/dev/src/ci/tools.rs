@@ -11,7 +11,7 @@ const TOOLS_LOCK: &str = "docker/test-tools.lock";
 /// The tool embeds it.
 const SCCACHE_LOCK: &str = "xtask/kit/sccache.lock";
 /// cuda-compat is a real libcuda, and cuda-driver-dev is NVIDIA's stub of it.
-const TOOLS: [&str; 15] = [
+const TOOLS: [&str; 18] = [
     "actionlint",
     "cargo-deny",
     "cosign",
@@ -19,6 +19,8 @@ const TOOLS: [&str; 15] = [
     "cuda-compat",
     "cuda-driver-dev_linux-64",
     "openssl",
+    "pip",
+    "poetry",
     "python 3.13.*", // for spdx-tools, whose beartype does not start on 3.15
     "rust 1.94.0",   // our `rust-version`, which type-checks the library for the next two
     "rust-std-aarch64-apple-darwin",
@@ -26,6 +28,7 @@ const TOOLS: [&str; 15] = [
     "shellcheck",
     "spdx-tools",
     "syft",
+    "uv",
     "zizmor",
 ];
 
