@@ -67,9 +67,11 @@ static void foreign(void) {
   SHOW(launch(function)), SHOW(cuEventRecord(event, 0));
 }
 
+// On a GPU of up to 1 GiB, two such buffers do not fit.
 static void destroyed(void) {
   size_t free, total;
   cuMemGetInfo_v2(&free, &total);
+  if (free > 1 << 30) free = 1 << 30;
   for (int turn = 0; turn < 2; turn++) {
     handle context;
     address buffer;

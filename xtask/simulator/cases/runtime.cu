@@ -156,11 +156,11 @@ static void graphs() {
   cudaStreamCreate(&stream);
   SHOW(capture(&graph, stream, y, 3, true)), SHOW(fetch(y));
   SHOW(cudaGraphInstantiate(&ready, graph, 0));
-  cudaGraphLaunch(ready, stream), cudaGraphLaunch(ready, stream);
+  cudaGraphLaunch(ready, stream), cudaGraphLaunch(ready, stream), cudaStreamSynchronize(stream);
   SHOW(fetch(y));
   capture(&graph, stream, y + 1, 3, true);
   SHOW(cudaGraphExecUpdate(ready, graph, &update));
-  cudaGraphLaunch(ready, stream);
+  cudaGraphLaunch(ready, stream), cudaStreamSynchronize(stream);
   SHOW(fetch(y + 1));
   capture(&graph, stream, y, 4, true);
   SHOW(cudaGraphExecUpdate(ready, graph, &update));

@@ -21,6 +21,7 @@ fn the_bundle_says_where_two_drivers_differ() {
     let on_simulator = |gpu: &str, faults: &str| {
         let mut compare = Command::new(bundle.join("compare"));
         compare.env_clear().env("LD_LIBRARY_PATH", bundle.join("simulator"));
+        compare.env("LD_AUDIT", bundle.join("simulator/stand-ins/redirect.so"));
         compare.env("ARCHFIT_SIM_PTX", env::join_paths(&kept).unwrap());
         Run::of(compare.env("ARCHFIT_SIM_GPUS", gpu).env("ARCHFIT_SIM_FAULTS", faults))
     };
@@ -41,6 +42,13 @@ fn the_bundle_says_where_two_drivers_differ() {
     prints(on_simulator(hopper, "result=1"), 1, &wrong);
     let crashed = "differs: stereo_match of cuda's block_match.fatbin: the driver gave no answer";
     prints(on_simulator(hopper, "launch=crash"), 1, &[crashed]);
+
+    let unlike = [
+        "differs: the case `graphs` of cuda's runtime API",
+        "differs: the case `graphs` of cuda-legacy's runtime API",
+        "differs: the case `memory` of the driver API",
+    ];
+    prints(on_simulator(hopper, "sync=999,copy=999*1"), 1, &unlike);
 
     // NVIDIA's own driver, with no device. Run as root here, it would create /dev/nvidiactl.
     let real = test_tool("cuda-compat/libcuda.so.1").canonicalize().unwrap();

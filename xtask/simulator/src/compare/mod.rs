@@ -5,6 +5,7 @@
 mod checks;
 mod observe;
 mod outcome;
+mod programs;
 
 use std::env;
 use std::error::Error;
@@ -81,12 +82,15 @@ fn compare() -> Result<c_int> {
     for variant in checks::variants(&bundle)? {
         let [machine, simulated] = [&Side::Machine, &simulator].map(|side| side.smoke(&variant));
         let ((code, said), (simulated_code, _)) = (machine?, simulated?);
-        let name =
-            format!("{}'s `archfit smoke`", variant.file_name().unwrap_or_default().display());
+        let variant_name = variant.file_name().unwrap_or_default().display();
+        let name = format!("{variant_name}'s `archfit smoke`");
         println!("{name}: {said}");
         let outcomes = [code, simulated_code].map(Outcome::Exit);
         totals.add(&name, outcomes[0].difference(&outcomes[1], 0), code != Some(0));
+        let name = format!("{variant_name}'s runtime API");
+        programs::compare(&name, &variant.join("runtime"), &simulator, &mut totals)?;
     }
+    programs::compare("the driver API", &bundle.join("driver"), &simulator, &mut totals)?;
     let (on_machine, on_simulator) = (Side::Machine.observe(&checks)?, simulator.observe(&checks)?);
     for (check, (machine, simulated)) in checks.iter().zip(on_machine.iter().zip(&on_simulator)) {
         let is_refused = !check.should_fail && matches!(machine, Outcome::Error(_));
@@ -128,6 +132,7 @@ fn copy_of_machine(bundle: &Path) -> Result<Side> {
     let kept = checks::variants(bundle)?.into_iter().map(|variant| variant.join("ptx"));
     Ok(Side::Simulator(vec![
         ("LD_LIBRARY_PATH", bundle.join("simulator").into()),
+        ("LD_AUDIT", bundle.join("simulator/stand-ins/redirect.so").into()),
         ("ARCHFIT_SIM_DRIVER", format!("{}.00", branch_with(version)).into()),
         ("ARCHFIT_SIM_GPUS", gpu.into()),
         ("ARCHFIT_SIM_PTX", env::join_paths(kept)?),

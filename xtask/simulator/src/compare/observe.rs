@@ -10,10 +10,10 @@ use crate::error::Code;
 use crate::ffi::{Handle, Library, call};
 
 /// A check that takes longer than this ends the process.
-const SECONDS_PER_CHECK: c_uint = 60;
+pub const SECONDS_PER_CHECK: c_uint = 60;
 
 unsafe extern "C" {
-    safe fn alarm(seconds: c_uint) -> c_uint;
+    pub safe fn alarm(seconds: c_uint) -> c_uint;
 }
 
 /// The driver, with the first GPU's context current.

@@ -7,6 +7,8 @@ pub enum Outcome {
     Error(u32),
     /// The gate's exit code.
     Exit(Option<i32>),
+    /// What a program printed before it exited with 0.
+    Printed(String),
     /// The process crashed, or took too long.
     Died(String),
 }
@@ -33,7 +35,9 @@ impl Outcome {
                     format!("at byte {}, and {} more words differ", 8 * index, differing.count());
                 (format!("{machine:#x}"), format!("{simulator:#x} {place}"))
             }
-            (Self::Error(_) | Self::Exit(Some(_)), _) if self == simulated => return None,
+            (Self::Error(_) | Self::Exit(Some(_)) | Self::Printed(_), _) if self == simulated => {
+                return None;
+            }
             _ => (self.describe(), simulated.describe()),
         };
         Some(format!("the driver gave {machine}, and the simulator {simulator}"))
@@ -45,6 +49,7 @@ impl Outcome {
             Self::Error(code) => format!("error {code}"),
             Self::Exit(Some(code)) => format!("exit code {code}"),
             Self::Exit(None) => "no answer".to_owned(),
+            Self::Printed(text) => format!("`{text}`"),
             Self::Died(status) => format!("no answer ({status})"),
         }
     }

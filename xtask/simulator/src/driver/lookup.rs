@@ -2,10 +2,11 @@
 
 use std::arch::naked_asm;
 use std::ffi::{c_char, c_void};
+use std::path::Path;
 use std::ptr::null_mut;
 
 use crate::error::Code;
-use crate::ffi::{Library, Out, Status, Text, file_at, give};
+use crate::ffi::{Handle, Library, Out, Status, Text, file_at, give, offer};
 use crate::report;
 
 /// Where a name's signature depends on the CUDA version that asks: from that version on, it has
@@ -73,7 +74,12 @@ extern "C" fn cuGetExportTable(table: Out<*mut c_void>, id: *const c_void) -> St
 }
 
 extern "C" fn refuse_table(table: Out<*mut c_void>, _id: *const c_void, caller: usize) -> Status {
-    report::runtime_api(file_at(caller).as_deref());
+    let caller = file_at(caller);
+    // NVRTC asks too, and compiles just as well without them.
+    let name = caller.as_deref().and_then(Path::file_name).unwrap_or_default();
+    if !name.as_encoded_bytes().starts_with(b"libnvrtc") {
+        report::runtime_api(caller.as_deref());
+    }
     give(table, null_mut()).and(Err(Code::NOT_SUPPORTED))
 }
 
@@ -85,4 +91,20 @@ extern "C" fn cuGetErrorName(status: Status, text: Out<*const c_char>) -> Status
 #[unsafe(no_mangle)]
 extern "C" fn cuGetErrorString(status: Status, text: Out<*const c_char>) -> Status {
     give(text, status.err().map_or(c"no error", |code| code.texts().1).as_ptr())
+}
+
+/// The simulator says its problems on stderr, so the driver's log stays empty.
+#[unsafe(no_mangle)]
+extern "C" fn cuLogsRegisterCallback(
+    _function: usize,
+    _data: usize,
+    handle: Out<Handle>,
+) -> Status {
+    offer(handle, 1);
+    Ok(())
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn cuLogsUnregisterCallback(_handle: Handle) -> Status {
+    Ok(())
 }

@@ -13,6 +13,8 @@ forward! { with_driver:
     cudaDeviceGetAttribute(value: usize, attribute: u32, device: c_int) = cuDeviceGetAttribute;
     cudaDeviceGetPCIBusId(text: usize, size: c_int, device: c_int) = cuDeviceGetPCIBusId;
     cudaDeviceCanAccessPeer(can: usize, device: c_int, peer: c_int) = cuDeviceCanAccessPeer;
+    cudaLogsRegisterCallback(function: usize, data: usize, handle: usize) = cuLogsRegisterCallback;
+    cudaLogsUnregisterCallback(handle: Handle) = cuLogsUnregisterCallback;
 }
 
 forward! { with_context:

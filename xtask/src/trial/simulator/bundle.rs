@@ -7,14 +7,18 @@ use std::path::Path;
 use anyhow::{Context, Result};
 use flate2::Compression;
 use flate2::write::GzEncoder;
+use xshell::Shell;
 
+use super::compile::text_of;
 use super::link;
 use crate::config::Variant;
 use crate::image::conventions::{BIN_FOLDER, GATE};
 use crate::image::platforms::kept_ptx_folder;
+use crate::locks::Lock;
 use crate::oci::Image;
+use crate::platform::System;
 use crate::support::{cache, files};
-use crate::toolchain::Prefix;
+use crate::toolchain::{Prefix, Toolchain};
 use crate::workspace::Paths;
 
 /// The one folder in the archive.
@@ -31,16 +35,17 @@ pub fn write(
     let folder = staging.path();
     link::comparer(shared, &folder.join("compare"))?;
     let simulator = link::build(shared)?;
-    for library in ["libcuda.so.1", "libnvidia-ml.so.1"] {
-        files::write(
-            &folder.join("simulator").join(library),
-            &files::read(&simulator.join(library))?,
-        )?;
-    }
+    copy_files(&simulator, &folder.join("simulator"))?;
+    let (shell, source) = (Shell::new()?, folder.join("driver.c"));
+    files::write(&source, text_of("cases/driver.c")?.as_bytes())?;
+    (shell.cmd(shared.tool("gcc")).quiet().arg(shared.no_rpath_argument()))
+        .args([source, simulator.join("libcuda.so.1"), "-o".into(), folder.join("driver")])
+        .run()?;
     for &(variant, image) in images {
         let own = folder.join("variants").join(&variant.name);
         files::write(&own.join(GATE), &gate_of(image)?)?;
         copy_files(&paths.pack(variant), &own.join("pack"))?;
+        add_runtime_program(paths, variant, &own)?;
         let kept = kept_ptx_folder(&image.layout, variant.target);
         if kept.is_dir() {
             copy_files(&kept, &own.join("ptx"))?;
@@ -56,10 +61,51 @@ pub fn write(
     files::write(output, &compressed.finish()?)
 }
 
+/// The runtime API's cases as the variant's toolkit compiles them, beside its libcudart. They have
+/// PTX for the oldest GPU that it knows.
+fn add_runtime_program(paths: &Paths, variant: &Variant, folder: &Path) -> Result<()> {
+    let toolchain =
+        Toolchain::install(System::host()?, variant, &Lock::read(&paths.lock(variant))?)?;
+    let (shared, toolkit) =
+        (&toolchain.shared, toolchain.own.as_ref().context("the lock has no toolkit")?);
+    let (shell, home, source) = (Shell::new()?, toolkit.cuda_home()?, folder.join("runtime.cu"));
+    let scratch = cache::scratch()?;
+    let object = scratch.path().join("runtime.o");
+    files::write(&source, text_of("cases/runtime.cu")?.as_bytes())?;
+    (shell.cmd(toolkit.nvcc()).quiet().args([
+        "--compile",
+        "-Wno-deprecated-gpu-targets",
+        "-ccbin",
+    ]))
+    .args([
+        shared.tool("g++"),
+        "-I".into(),
+        home.join("include"),
+        source,
+        "-o".into(),
+        object.clone(),
+    ])
+    .run()?;
+    let runtime =
+        fs::canonicalize(home.join("lib/libcudart.so")).context("the toolkit has no libcudart")?;
+    let name = runtime.file_name().unwrap_or_default().to_string_lossy();
+    let soname = Vec::from_iter(name.split('.').take(3)).join(".");
+    files::write(&folder.join(soname), &files::read(&runtime)?)?;
+    (shell.cmd(shared.tool("g++")).quiet().arg(shared.no_rpath_argument()))
+        .args(["-static-libstdc++", "-static-libgcc", "-s", "-Wl,-rpath,$ORIGIN", "-o"])
+        .args([folder.join("runtime"), object, runtime])
+        .run()?;
+    Ok(())
+}
+
 fn copy_files(from: &Path, to: &Path) -> Result<()> {
     for entry in fs::read_dir(from).with_context(|| format!("cannot read {}", from.display()))? {
         let entry = entry?;
-        files::write(&to.join(entry.file_name()), &files::read(&entry.path())?)?;
+        if entry.path().is_dir() {
+            copy_files(&entry.path(), &to.join(entry.file_name()))?;
+        } else {
+            files::write(&to.join(entry.file_name()), &files::read(&entry.path())?)?;
+        }
     }
     Ok(())
 }
