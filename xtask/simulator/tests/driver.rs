@@ -185,7 +185,18 @@ fn a_stand_in_does_not_hide_that_the_real_library_is_missing() {
     );
 }
 
-/// cases/driver.c has the calls. The numbers are those that cuda.h gives for them.
+#[test]
+#[ignore = "needs the simulator: run `cargo xtask ci`"]
+fn nvrtc_may_ask_for_the_private_tables() {
+    let nvrtc = FOLDER.join("libnvrtc.so.13");
+    _ = fs::remove_file(&nvrtc);
+    fs::hard_link(FOLDER.join("program"), &nvrtc).unwrap();
+    let run = Run::of(&nvrtc, &["unserved"], &[]);
+    run.expect("801 801 801 801", "cuGraphClone", "unserved");
+    assert!(!run.report.contains("runtime-api"), "{}", run.report);
+}
+
+/// cases/driver.c has the calls. cuda.h says which of them fail.
 #[test]
 #[ignore = "needs the simulator: run `cargo xtask ci`"]
 fn the_driver_keeps_the_rules_of_its_header() {

@@ -44,11 +44,11 @@ fn the_bundle_says_where_two_drivers_differ() {
     prints(on_simulator(hopper, "launch=crash"), 1, &[crashed]);
 
     let unlike = [
-        "differs: the case `graphs` of cuda's runtime API",
-        "differs: the case `graphs` of cuda-legacy's runtime API",
+        "differs: the case `launches` of cuda's runtime API",
+        "differs: the case `launches` of cuda-legacy's runtime API",
         "differs: the case `memory` of the driver API",
     ];
-    prints(on_simulator(hopper, "sync=999,copy=999*1"), 1, &unlike);
+    prints(on_simulator(hopper, "copy=999*1"), 1, &unlike);
 
     // NVIDIA's own driver, with no device. Run as root here, it would create /dev/nvidiactl.
     let real = test_tool("cuda-compat/libcuda.so.1").canonicalize().unwrap();
