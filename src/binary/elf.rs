@@ -3,10 +3,12 @@
 use std::ops::Range;
 
 use object::elf::{self, FileHeader64};
-use object::read::elf::{Dyn, FileHeader, ProgramHeader, SectionHeader};
+use object::read::elf::{Dyn, FileHeader, ProgramHeader, SectionHeader, Sym};
 use object::{Endianness, ReadRef};
 
+use super::gpu_libraries::{is_cuda, is_cuda_symbol};
 use super::{Binary, name_at};
+use crate::cpu::CpuLevel;
 
 type Header = FileHeader64<Endianness>;
 
@@ -41,7 +43,8 @@ pub(super) fn read<'a>(file: impl ReadRef<'a>, binary: &mut Binary) -> Option<()
     let strings = read_links(header, &mut names, binary);
     read_sections(header, strings, &mut names, binary);
     binary.is_damaged = names.size > MOST_TEXT || header.e_shoff(endian) > file.len().ok()?;
-    Some(())
+    binary.cpu_level = cpu_level(header, file);
+    read_cuda_symbols(header, file, strings?, binary)
 }
 
 /// Where the section `name` lies, in a program or shared library.
@@ -105,8 +108,9 @@ fn read_links<'a>(
             elf::DT_NULL => break,
             elf::DT_NEEDED => binary.needed.push(value()?),
             elf::DT_SONAME => binary.soname = Some(value()?),
-            elf::DT_RPATH | elf::DT_RUNPATH => {
-                binary.search_path.extend(value()?.split(':').map(str::to_owned));
+            tag @ (elf::DT_RPATH | elf::DT_RUNPATH) if !binary.has_runpath => {
+                binary.search_path = value()?.split(':').map(str::to_owned).collect();
+                binary.has_runpath = tag == elf::DT_RUNPATH;
             }
             _ => {}
         }
@@ -137,6 +141,56 @@ fn read_sections<'a>(
     for (_, mut own_names) in definitions.map_while(Result::ok) {
         let name = own_names.next().ok()??.vda_name.get(endian);
         binary.defined_versions.push(names.at(strings, name)?);
+    }
+    Some(())
+}
+
+fn cpu_level<'a>(header: &Header, file: impl ReadRef<'a>) -> Option<CpuLevel> {
+    let endian = header.endian().ok()?;
+    if header.e_machine(endian) != elf::EM_X86_64 {
+        return None;
+    }
+    let segments = header.program_headers(endian, file).ok()?.iter();
+    let notes = segments.filter_map(|segment| segment.notes(endian, file).ok()?);
+    let lists = notes.flat_map(|notes| notes.map_while(Result::ok));
+    let needed = lists
+        .filter_map(|note| note.gnu_properties(endian))
+        .flat_map(|properties| properties.map_while(Result::ok))
+        .find(|property| property.pr_type() == elf::GNU_PROPERTY_X86_ISA_1_NEEDED)?;
+    // One bit for each level, from the baseline up.
+    match needed.data_u32(endian).ok()? & 0xf {
+        8.. => Some(CpuLevel::V4),
+        4.. => Some(CpuLevel::V3),
+        2.. => Some(CpuLevel::V2),
+        _ => None,
+    }
+}
+
+/// They tell which of two copies of a library is the older, since both have one soname.
+fn read_cuda_symbols<'a>(
+    header: &Header,
+    file: impl ReadRef<'a>,
+    strings: u64,
+    binary: &mut Binary,
+) -> Option<()> {
+    let is_library = binary.soname.as_deref().is_some_and(is_cuda);
+    if !is_library && !binary.needed.iter().any(|name| is_cuda(name)) {
+        return None;
+    }
+    let endian = header.endian().ok()?;
+    let symbols =
+        header.sections(endian, file).ok()?.symbols(endian, file, elf::SHT_DYNSYM).ok()?;
+    let mut names = Names { file, size: 0 };
+    for symbol in symbols.iter() {
+        let list = match symbol.is_undefined(endian) {
+            true if !symbol.is_weak() => &mut binary.cuda_imports,
+            false if is_library => &mut binary.cuda_exports,
+            _ => continue,
+        };
+        let offset = symbol.st_name(endian);
+        if file.read_bytes_at(strings.checked_add(offset.into())?, 4).is_ok_and(is_cuda_symbol) {
+            list.push(names.at(strings, offset)?);
+        }
     }
     Some(())
 }

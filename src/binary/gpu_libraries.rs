@@ -119,7 +119,7 @@ impl VersionedName {
         let name = file_name(path).to_ascii_lowercase();
         let (stem, numbers) = match name.strip_suffix(".dll") {
             Some(name) => windows_name(name)?,
-            None => linux_name(&name)?,
+            None => library_name(&name)?,
         };
         let toolkit =
             CudaVersion { major: *numbers.first()?, minor: *numbers.get(1).unwrap_or(&0) };
@@ -129,7 +129,8 @@ impl VersionedName {
     }
 }
 
-fn linux_name(name: &str) -> Option<(&str, Vec<u32>)> {
+/// The stem, without the hash that a wheel adds, and the numbers after `.so`.
+pub fn library_name(name: &str) -> Option<(&str, Vec<u32>)> {
     let (stem, version) = name.strip_prefix("lib")?.split_once(".so")?;
     let is_hash = |text: &str| text.len() >= 8 && text.bytes().all(|byte| byte.is_ascii_hexdigit());
     let stem =
@@ -182,7 +183,8 @@ pub fn is_cuda_wheel(name: &str, version: &str) -> bool {
 /// Whether the file at `path` is part of one of NVIDIA's toolkits or libraries.
 pub fn is_nvidias(path: &str) -> bool {
     const FOLDERS: [&str; 3] = ["/usr/local/cuda", "-packages/nvidia/", "/backends/nvidia/"];
-    let stem = file_name(path).strip_prefix("lib").unwrap_or_default();
+    let name = file_name(path);
+    let stem = name.strip_prefix("lib").or(name.strip_suffix(".dll")).unwrap_or_default();
     // Many a project names a library of its own `libcuda_kernels.so`.
     let is_library = |library| library != DRIVER || stem.starts_with("cuda.so");
     FOLDERS.iter().any(|folder| path.contains(folder))
@@ -191,17 +193,60 @@ pub fn is_nvidias(path: &str) -> bool {
 
 /// Whether a library belongs to the driver, which only the host may provide.
 pub fn is_driver_library(file_name: &str) -> bool {
-    linux_name(file_name).is_some_and(|(stem, _)| {
-        matches!(stem, "cuda" | "nvcuvid" | "cudadebugger") || stem.starts_with("nvidia-")
+    const OTHERS: [&str; 2] = ["nvidia-container", "nvidia-egl-"];
+    library_name(file_name).is_some_and(|(stem, _)| {
+        matches!(stem, "cuda" | "nvcuvid" | "cudadebugger")
+            || stem.starts_with("nvidia-") && !OTHERS.iter().any(|other| stem.starts_with(other))
     })
+}
+
+/// Whether a wheel has put a hash in a library's name, as in `libcuda-1a2b3c4d.so.1`.
+pub fn is_renamed(file_name: &str) -> bool {
+    library_name(file_name)
+        .is_some_and(|(stem, _)| !file_name.starts_with(&format!("lib{stem}.so")))
 }
 
 /// Whether `path` is among the driver libraries that a base keeps for hosts with an older driver.
 /// `/usr/local/cuda` is usually a link to a folder such as `/usr/local/cuda-13.0`.
 pub fn is_forward_compat(path: &str) -> bool {
-    let Some(rest) = path.strip_prefix("/usr/local/cuda") else { return false };
+    let Some(rest) = path.strip_prefix("/usr/local/cuda") else {
+        return path.contains("/cuda-compat/");
+    };
     let version_ends = rest.trim_start_matches(|c: char| c.is_ascii_digit() || "-.".contains(c));
-    version_ends.starts_with("/compat/")
+    version_ends.starts_with("/compat/") || version_ends.starts_with("/compat_orin/")
+}
+
+/// Whether a symbol that starts with these four bytes may be one of CUDA's.
+pub(super) fn is_cuda_symbol(start: &[u8]) -> bool {
+    let starts: [&[u8]; 6] = [b"cu", b"nv", b"nccl", b"npp", b"__cu", b"__nv"];
+    starts.iter().any(|own| start.starts_with(own))
+}
+
+/// Whether the file at `path` serves only a linker, a profiler or a debugger.
+pub fn is_for_developers(path: &str) -> bool {
+    const LIBRARIES: [&str; 3] = ["libcupti", "libnvperf_", "libpcsamplingutil"];
+    const FOLDERS: [&str; 5] =
+        ["/cupti/", "/cuda_cupti/", "/extras/CUPTI/", "/nsight-", "/compute-sanitizer/"];
+    let name = file_name(path);
+    name.ends_with(".a")
+        || LIBRARIES.iter().any(|start| name.starts_with(start))
+        || name == "libcheckpoint.so" && is_nvidias(path)
+        || FOLDERS.iter().any(|folder| path.contains(folder))
+}
+
+/// Whether the file at `path` is a ptxas that Triton compiles its kernels with.
+pub fn is_tritons_ptxas(path: &str) -> bool {
+    const FOLDERS: [&str; 2] = ["triton/backends/nvidia/bin", "triton/third_party/cuda/bin"];
+    path.rsplit_once('/').is_some_and(|(folder, name)| {
+        ["ptxas", "ptxas-blackwell"].contains(&name)
+            && FOLDERS.iter().any(|it| folder.ends_with(it))
+    })
+}
+
+/// Whether the library at `path` falls back on its few portable kernels, on a GPU that its many
+/// tuned ones do not fit. cuBLAS 12.4 is known to work so on Blackwell.
+pub fn has_fallback_kernels(path: &str) -> bool {
+    file_name(path).trim_start_matches("lib").starts_with("cublas")
 }
 
 /// Whether programs that link the library at `path` leave it alone on `gpu`. PyTorch links

@@ -2,6 +2,7 @@
 
 mod elf;
 pub mod gpu_libraries;
+pub mod opened;
 mod pe;
 
 use std::fs::File;
@@ -11,6 +12,8 @@ use std::path::Path;
 
 use object::{ReadCache, ReadRef};
 use serde::{Deserialize, Serialize};
+
+use crate::cpu::CpuLevel;
 
 pub use elf::section;
 
@@ -29,8 +32,18 @@ pub struct Binary {
     pub soname: Option<String>,
     /// The libraries that the loader must find before it starts.
     pub needed: Vec<String>,
-    /// RPATH and RUNPATH, with `$ORIGIN` still in them.
+    /// The sonames that it is known to open later, and cannot use a GPU without.
+    pub opened: Vec<String>,
+    /// RUNPATH, or else RPATH, with `$ORIGIN` still in it.
     pub search_path: Vec<String>,
+    /// A RUNPATH comes after `LD_LIBRARY_PATH`. An RPATH comes before it, and is inherited.
+    pub has_runpath: bool,
+    /// The functions of CUDA's libraries that it calls, if it links one.
+    pub cuda_imports: Vec<String>,
+    /// Those that it defines, if it is one.
+    pub cuda_exports: Vec<String>,
+    /// What its note says that the CPU needs, if that is above the baseline. Few files have one.
+    pub cpu_level: Option<CpuLevel>,
     /// Pairs of a library and a symbol version, such as `libc.so.6` and `GLIBC_2.34`.
     pub needed_versions: Vec<(String, String)>,
     pub defined_versions: Vec<String>,
@@ -78,6 +91,7 @@ impl Binary {
     pub(crate) fn size_in_memory(&self) -> usize {
         let versions = self.needed_versions.iter().flat_map(|(library, name)| [library, name]);
         let names = self.needed.iter().chain(&self.search_path).chain(&self.defined_versions);
+        let names = names.chain(&self.cuda_imports).chain(&self.cuda_exports);
         names.chain(versions).map(|name| name.len() + size_of::<String>()).sum()
     }
 }

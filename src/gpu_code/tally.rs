@@ -5,7 +5,7 @@ use serde::Serialize;
 
 use super::GpuCode;
 use super::module::{Container, Entry, Form, Kind};
-use crate::gpu::{Branch, Capability, Fit};
+use crate::gpu::{Branch, Capability, Fit, Suffix};
 
 /// How much of a file runs on a GPU.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -58,6 +58,28 @@ enum Rank {
 }
 
 impl GpuCode {
+    /// The same as [`tally`](Self::tally), for a file that is not known to choose among its modules.
+    /// Where the main ones are far outnumbered, the others are no extras, and must fit too.
+    pub(crate) fn wary_tally(&self, gpu: Capability) -> Tally {
+        let tally = self.tally(gpu);
+        let runnable = self.containers.iter().filter(|container| container.is_runnable());
+        let (main, others): (Vec<_>, Vec<_>) =
+            runnable.partition(|container| container.rank() == Rank::SeveralGenerations);
+        // Tuned kernels for one GPU are mostly loose, or have a suffix such as 90a.
+        let is_plain = |container: &&&Container| {
+            container.form == Form::Fatbin
+                && container.entries.iter().all(|entry| entry.target.suffix == Suffix::None)
+        };
+        let is_outnumbered = !main.is_empty()
+            && (others.iter().filter(is_plain).count() > 2 * main.len()
+                || others.len() > 8 * main.len());
+        let is_stray = choose(&others, gpu, Fit::Unknown).len() * 10 < others.len();
+        if tally.support == Support::Partial && is_outnumbered && is_stray {
+            return Tally { support: Support::Doubtful, is_disputed: false, ..tally };
+        }
+        tally
+    }
+
     /// Counts the containers that have code for `gpu`. The main ones decide: the fatbins that span
     /// several generations if there are any, or else all fatbins, or else the loose code.
     pub fn tally(&self, gpu: Capability) -> Tally {

@@ -4,18 +4,18 @@ use memchr::memmem;
 use object::ReadRef;
 use serde::{Deserialize, Serialize};
 
-use crate::binary::Binary;
-use crate::binary::gpu_libraries::VersionedName;
-use crate::gpu::CudaVersion;
-use crate::gpu_code::{Container, GpuCode, Search};
+use crate::binary::gpu_libraries::{VersionedName, is_nvidias};
+use crate::binary::{Binary, opened};
+use crate::gpu::{Capability, CudaVersion};
+use crate::gpu_code::{Container, GpuCode, Search, Tally};
 use crate::text::file_name;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(super) struct Facts {
     pub code: GpuCode,
     pub binary: Option<Binary>,
-    /// The release that the file names, if it is NVRTC.
-    pub nvrtc_release: Option<CudaVersion>,
+    /// The release that the file names, if it is NVRTC or ptxas.
+    pub compiler_release: Option<CudaVersion>,
     /// Whether some of it is missing or malformed.
     pub is_damaged: bool,
 }
@@ -30,6 +30,11 @@ pub(super) struct File {
 }
 
 impl File {
+    pub(super) fn tally(&self, gpu: Capability) -> Tally {
+        let code = &self.facts.code;
+        if is_nvidias(&self.path) { code.tally(gpu) } else { code.wary_tally(gpu) }
+    }
+
     pub(super) fn own_modules(&self) -> impl Iterator<Item = &Container> {
         self.own_modules.iter().filter_map(|&index| self.facts.code.containers.get(index))
     }
@@ -47,12 +52,17 @@ impl Facts {
         file: impl ReadRef<'a>,
         start: &[u8],
     ) -> Self {
-        let binary = Binary::parse(file);
-        let is_nvrtc = VersionedName::of(path).is_some_and(|library| library.stem == "nvrtc");
+        let mut binary = Binary::parse(file);
+        if let Some(binary) = &mut binary {
+            binary.opened = opened::named_in(path, start);
+            binary.opened.retain(|soname| !binary.needed.contains(soname));
+        }
+        let is_compiler = file_name(path).starts_with("ptxas")
+            || VersionedName::of(path).is_some_and(|library| library.stem == "nvrtc");
         Self {
             is_damaged: search.found_damage || binary.as_ref().is_some_and(|file| file.is_damaged),
             code: GpuCode::found_by(search, file),
-            nvrtc_release: is_nvrtc.then(|| release(start)).flatten(),
+            compiler_release: is_compiler.then(|| release(start)).flatten(),
             binary,
         }
     }
@@ -60,6 +70,7 @@ impl Facts {
     pub(super) fn is_of_interest(&self, path: &str) -> bool {
         !self.code.containers.is_empty()
             || self.binary.is_some()
+            || self.compiler_release.is_some()
             || VersionedName::of(path).is_some()
     }
 

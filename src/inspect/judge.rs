@@ -3,9 +3,9 @@
 use std::cmp::Reverse;
 use std::collections::HashSet;
 
+use super::compilers::Compiler;
 use super::facts::File;
 use super::findings::Skipped;
-use super::nvrtc::Nvrtc;
 use super::parts::Part;
 use super::question::Question;
 use super::report::{Cause, Reason, Row, Verdict};
@@ -25,7 +25,7 @@ pub(super) struct Case<'a> {
     /// Whether the parts have kernels. If no file has, they are those that link CUDA.
     pub has_kernels: bool,
     pub parts: Vec<Part<'a>>,
-    pub compilers: Vec<Nvrtc<'a>>,
+    pub compilers: Vec<Compiler<'a>>,
     /// What is built for another system than `--platform`, and is not one of the parts.
     pub foreign: Vec<BuiltFor<'a>>,
     pub skipped: &'a [Skipped],
@@ -68,7 +68,7 @@ impl Case<'_> {
             min_driver_set_by: floor.map(|(_, path)| path.clone()),
             limited_by,
             reasons,
-            files: self.listed.iter().map(|file| file.facts.code.tally(gpu)).collect(),
+            files: self.listed.iter().map(|file| file.tally(gpu)).collect(),
         }
     }
 
@@ -124,7 +124,7 @@ impl Case<'_> {
 
     fn about_compilers(&self, gpu: Capability) -> Vec<Reason> {
         let mut reasons: Vec<Reason> =
-            self.compilers.iter().filter_map(|nvrtc| nvrtc.objection(gpu)).collect();
+            self.compilers.iter().filter_map(|compiler| compiler.objection(gpu)).collect();
         // The kernels that are compiled already still run.
         for reason in reasons.iter_mut().filter(|reason| reason.verdict == Verdict::No) {
             reason.verdict = if self.has_kernels { Verdict::Partly } else { Verdict::No };
@@ -146,6 +146,7 @@ impl Case<'_> {
             }
             let (verdict, cause) = match standing.outcome {
                 Outcome::Runs => continue,
+                Outcome::FallsBack => (Verdict::Partly, Cause::Fallback),
                 Outcome::Unsure => (Verdict::Unknown, Cause::Unsure),
                 Outcome::WrongDriver => (Verdict::No, Cause::Driver),
                 Outcome::NoCode(cause) => match self.excuse(part, served, gpu) {

@@ -10,12 +10,12 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+mod compilers;
 mod distributions;
 mod facts;
 mod findings;
 mod judge;
 mod mapping;
-mod nvrtc;
 mod parts;
 mod question;
 mod read;
@@ -24,9 +24,11 @@ mod report;
 mod standing;
 mod systems;
 
+use std::collections::BTreeMap;
 use std::io;
 use std::path::{Path, PathBuf};
 
+use crate::binary::gpu_libraries::is_for_developers;
 use crate::gpu::Capability;
 use distributions::Distributions;
 use facts::{Facts, File};
@@ -38,7 +40,7 @@ pub use question::Question;
 #[doc(hidden)]
 pub use read::{LARGEST_ARCHIVE, TarMember, for_each_tar_member};
 pub use render::align;
-pub use report::{Cause, FileReport, Reason, Report, Row, Verdict};
+pub use report::{Cause, FileReport, PtxFloor, Reason, Report, Row, Verdict};
 
 /// What was read of several files, which are judged together.
 #[derive(Debug, Default)]
@@ -51,6 +53,8 @@ pub struct Inspection {
     skipped: Vec<(Skipped, Option<PathBuf>)>,
     /// The arguments of [`Inspection::read`], with their links followed.
     roots: Vec<PathBuf>,
+    /// From the name of a ptxas of Triton's to the path that is used in its place.
+    ptxas_paths: BTreeMap<String, String>,
 }
 
 impl Inspection {
@@ -84,6 +88,16 @@ impl Inspection {
         self.images.push((name, platform));
     }
 
+    /// Says that Triton is told to use the file at `path` in place of its own `name`.
+    pub fn replace_ptxas(&mut self, name: &str, path: String) {
+        self.ptxas_paths.insert(name.to_owned(), path);
+    }
+
+    /// The `.dist-info` folder or the wheel that the file at `path` belongs to.
+    pub fn distribution_of<'a>(&'a self, path: &'a str) -> Option<&'a str> {
+        self.distributions.of(path).map(|(distribution, _)| distribution)
+    }
+
     fn add_item(&mut self, path: String, item: Item) {
         match item {
             Item::File(facts) => self.files.push(File { path, facts, own_modules: Vec::new() }),
@@ -98,7 +112,8 @@ impl Inspection {
         }
     }
 
-    fn skipped(&self) -> Vec<Skipped> {
+    /// What was not read, or is not judged.
+    pub fn skipped(&self) -> Vec<Skipped> {
         let was_read = |target: &PathBuf| self.roots.iter().any(|root| target.starts_with(root));
         let mut list = Vec::new();
         for (mut skipped, target) in self.skipped.iter().cloned() {
@@ -138,13 +153,25 @@ impl Inspection {
         };
         let listed = files_that(|facts| !facts.code.is_empty());
         let mut subjects = files_that(Facts::has_kernels);
+        // No program runs these. They are judged only where they are all that was asked about.
+        let judges_all = !question.needs_every_file
+            && self.images.is_empty()
+            && subjects.iter().all(|file| is_for_developers(&file.path));
+        let is_judged = |file: &&File| judges_all || !is_for_developers(&file.path);
+        subjects.retain(is_judged);
         let has_kernels = !subjects.is_empty();
         if !has_kernels {
             subjects = files_that(|facts| facts.linked_toolkit().is_some());
+            subjects.retain(is_judged);
         }
         let (machine, _) = systems::machine(question);
         let mut foreign = systems::foreign(&self.images, &subjects, &self.files, &machine);
-        let notes = systems::notes(&foreign, question);
+        let mut notes = systems::notes(&foreign, question);
+        notes.extend(systems::cpu_level_note(&self.files));
+        let compilers = compilers::shipped(&self.files, &self.ptxas_paths);
+        let ptx_floors = Vec::from_iter(compilers.iter().filter_map(|it| it.ptx_floor()));
+        let is_unmet = |floor: &&PtxFloor| question.driver.is_none_or(|it| it < floor.driver);
+        notes.extend(ptx_floors.iter().filter(is_unmet).map(PtxFloor::to_string));
         foreign.retain(|(path, _)| subjects.iter().all(|file| file.path != *path));
         let skipped = self.skipped();
         let case = Case {
@@ -157,7 +184,7 @@ impl Inspection {
                 &self.distributions,
                 question.needs_every_file,
             ),
-            compilers: nvrtc::shipped(&self.files),
+            compilers,
             foreign,
             skipped: &skipped,
             overwrites: self.overwrites(),
@@ -175,6 +202,7 @@ impl Inspection {
             path: file.path.clone(),
             containers: file.facts.code.containers.len(),
             archs: file.facts.code.archs(),
+            is_judged: is_judged(file),
         };
         Report {
             schema: 1,
@@ -184,6 +212,7 @@ impl Inspection {
             generations,
             notes,
             skipped,
+            ptx_floors,
         }
     }
 }

@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::findings::Skipped;
 use super::question::Question;
-use crate::gpu::{ArchList, Branch, Capability};
+use crate::gpu::{ArchList, Branch, Capability, CudaVersion};
 use crate::gpu_code::Tally;
 
 const EXIT_NO: u8 = 3;
@@ -21,7 +21,7 @@ pub enum Verdict {
     Yes,
     /// Everything was read, and none of it is GPU code.
     NoGpuCode,
-    /// The main code runs, but an optional module does not, or the shipped NVRTC cannot compile.
+    /// The main code runs, but an optional module does not, or a shipped compiler cannot compile.
     Partly,
     /// Something that decides it could not be read or told.
     Unknown,
@@ -48,6 +48,21 @@ pub struct Report {
     pub notes: Vec<String>,
     /// What was not read.
     pub skipped: Vec<Skipped>,
+    /// The shipped NVRTCs whose PTX needs a newer driver than their machine code.
+    #[serde(skip)]
+    pub ptx_floors: Vec<PtxFloor>,
+}
+
+/// The driver that a program needs if it loads an NVRTC's PTX. It displays as a sentence.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct PtxFloor {
+    /// Of the NVRTC.
+    pub path: String,
+    /// Its toolkit.
+    pub release: CudaVersion,
+    /// The oldest driver that compiles its PTX.
+    pub driver: Branch,
 }
 
 /// A file with GPU code.
@@ -61,6 +76,8 @@ pub struct FileReport {
     /// Every target that one of them has.
     #[serde(flatten)]
     pub archs: ArchList,
+    /// False for a profiler's library or a static archive, which the verdicts leave out.
+    pub is_judged: bool,
 }
 
 /// One GPU against all files.
@@ -121,6 +138,8 @@ pub enum Cause {
     Overwritten,
     /// It is a compiler for run time that may not know the GPU.
     Compiler,
+    /// The library has only its fallback kernels for the GPU.
+    Fallback,
 }
 
 impl Reason {
@@ -161,5 +180,15 @@ impl fmt::Display for Reason {
             Some(file) => write!(f, "{file} {}", self.text),
             None => f.write_str(&self.text),
         }
+    }
+}
+
+impl fmt::Display for PtxFloor {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { path, release, driver } = self;
+        write!(
+            f,
+            "{path} is NVRTC {release}, and a program that loads its PTX needs driver {driver}"
+        )
     }
 }

@@ -3,13 +3,19 @@
 use super::facts::File;
 use super::question::Question;
 use super::report::Cause;
+use crate::binary::gpu_libraries::has_fallback_kernels;
 use crate::gpu::{Branch, Capability};
 use crate::gpu_code::{GpuCode, Support};
+
+/// Fewer than one module in this many are strays, even in a library that has fallback kernels.
+const FALLBACK_SHARE: usize = 50;
 
 /// From best to worst.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Outcome {
     Runs,
+    /// Only its fallback kernels run.
+    FallsBack,
     Unsure,
     /// It has code for the GPU, which the driver cannot load.
     WrongDriver,
@@ -30,7 +36,11 @@ impl<'a> Standing<'a> {
     }
 
     pub(super) fn of(file: &'a File, gpu: Capability, question: &Question) -> Self {
-        let tally = file.facts.code.tally(gpu);
+        let tally = file.tally(gpu);
+        let (matching, total) = (tally.matching, tally.total);
+        let falls_back = tally.support == Support::Doubtful
+            && has_fallback_kernels(&file.path)
+            && matching * FALLBACK_SHARE >= total;
         let linked = file.facts.linked_toolkit();
         let linked_floor = linked.map(|(toolkit, _)| toolkit.sass_floor());
         let own_floor = file.own_modules().filter_map(|it| it.choose(gpu)?.min_driver).max();
@@ -57,8 +67,7 @@ impl<'a> Standing<'a> {
                 );
                 return standing(Outcome::NoCode(Cause::Gaps), why);
             }
-            (Support::Doubtful, _) => {
-                let (matching, total) = (tally.matching, tally.total);
+            (Support::Doubtful, _) if !falls_back => {
                 let why =
                     format!("has only stray code for {gpu}, in {matching} of {total} modules");
                 return standing(Outcome::NoCode(Cause::Gaps), why);
@@ -104,6 +113,10 @@ impl<'a> Standing<'a> {
             (_, Some(driver), _) if tally.has_unknown_floor && linked.is_none() => standing(
                 Outcome::Unsure,
                 format!("does not name its toolkit, so driver {driver} may be too old"),
+            ),
+            _ if falls_back => standing(
+                Outcome::FallsBack,
+                format!("has only fallback kernels for {gpu}, in {matching} of {total} modules"),
             ),
             _ => standing(Outcome::Runs, String::new()),
         }

@@ -90,3 +90,12 @@ pub(super) fn notes(foreign: &[BuiltFor], question: &Question) -> Vec<String> {
     };
     by_system.into_iter().map(note).collect()
 }
+
+/// Of the file whose ELF note asks the most of the CPU.
+pub(super) fn cpu_level_note(files: &[File]) -> Option<String> {
+    // The loader takes from these folders only what the CPU can run.
+    let files = files.iter().filter(|file| !file.path.contains("/glibc-hwcaps/"));
+    let levels = files.filter_map(|it| Some((it.facts.binary.as_ref()?.cpu_level?, &it.path)));
+    let (level, path) = levels.max()?;
+    Some(format!("{path} needs a CPU of level {level} ({})", level.adds()))
+}

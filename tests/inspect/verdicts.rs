@@ -165,3 +165,37 @@ fn a_library_that_repeats_a_name_without_end_is_not_taken_as_read() {
     assert_eq!((parse(1000).needed.len(), parse(1000).is_damaged), (1000, false));
     assert_eq!((parse(2000).needed.len(), parse(2000).is_damaged), (1047, true));
 }
+
+#[test]
+fn cublas_falls_back_on_its_portable_kernels() {
+    let portable = sample_fatbin("cuda12.9-compress-default");
+    let mut tuned = portable.clone();
+    // Its first entry, the PTX, becomes LTO-IR.
+    tuned[16] = 8;
+    let among = |count| [portable.clone(), tuned.repeat(count)].concat();
+    let folder = Folder::with(&[
+        ("libcublasLt.so.12", &among(5)),
+        ("libother.so", &among(5)),
+        ("libcublasLt.so.13", &among(99)),
+    ]);
+    folder.gives("libcublasLt.so.12 --gpu 12.0 --driver 580", "partly", "only fallback kernels");
+    folder.gives("libcublasLt.so.12 --gpu 12.0 --driver 570", "no", "needs driver 575");
+    folder.gives("libcublasLt.so.13 --gpu 12.0", "no", "stray code");
+    folder.gives("libother.so --gpu 12.0", "no", "stray code");
+}
+
+#[test]
+fn one_module_for_many_gpus_hides_twenty_for_one_only_in_nvidias_libraries() {
+    let bytes = [fatbin(&[75, 80, 90]), fatbin(&[80]).repeat(20)].concat();
+    file(&bytes).gives("a.so --gpu 9.0", "no", "in 1 of 21 modules");
+    file(&bytes).gives("a.so --gpu 8.0", "yes", "");
+    Folder::with(&[("libcudnn_ops.so.9", &bytes)]).gives("libcudnn_ops.so.9 --gpu 9.0", "yes", "");
+    file(&[bytes, fatbin(&[90]).repeat(20)].concat()).gives("a.so --gpu 9.0", "yes", "");
+}
+
+#[test]
+fn a_shipped_nvrtc_names_the_driver_that_its_ptx_needs() {
+    let folder = Folder::with(&[("a.so", &fatbin(&[80])), ("libnvrtc.so.12.9.86", b"")]);
+    folder.gives(". --gpu 8.0 --driver 535", "yes", "loads its PTX needs driver 575");
+    assert_eq!(folder.json(". --gpu 8.0 --driver 575")["notes"], serde_json::json!([]));
+}
