@@ -4,7 +4,7 @@ use std::fmt;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
-use archfit::gpu::{ArchList, CudaVersion};
+use archfit::gpu::{ArchList, CudaVersion, Suffix};
 use archfit::text::printable;
 
 use crate::config::{Arch, Waiver};
@@ -43,6 +43,19 @@ impl Named {
 }
 
 impl Claim {
+    /// The same GPUs in fewer words: `120+PTX` for `120f,compute_120`.
+    pub fn shortest(archs: &ArchList) -> Self {
+        let mut archs = archs.clone();
+        for &portable in archs.ptx.iter().filter(|target| target.suffix == Suffix::None) {
+            let count = archs.sass.len();
+            archs.sass.retain(|target| target.capability != portable.capability);
+            if archs.sass.len() < count {
+                archs.sass.insert(portable);
+            }
+        }
+        Self::Gpus(archs)
+    }
+
     /// Also takes `TORCH_CUDA_ARCH_LIST`, and the flags that PyTorch reports, as they are.
     fn parse(text: &str) -> Result<Self> {
         if text.trim().eq_ignore_ascii_case("cpu") {

@@ -9,8 +9,7 @@ use archfit::gpu::{
 use archfit::gpu_code::{GpuCode, Kind};
 use archfit::inspect::{Cause, Inspection, Question, Report, Row, Verdict};
 
-use super::{Claim, Subject};
-use crate::image::caches::Stored;
+use super::{Claim, Subject, variables};
 use archfit::binary::gpu_libraries::is_nvidias;
 
 /// That of CUDA 9, the oldest toolkit that is known. It stands in where the code names none.
@@ -21,15 +20,18 @@ pub struct Coverage {
     pub report: Report,
     /// The oldest driver for each GPU that the image runs on, wholly or partly.
     pub served: BTreeMap<Capability, Branch>,
+    /// The same as the code has it, before NVIDIA's runtime is asked.
+    pub supported: BTreeMap<Capability, Branch>,
+    /// As a claim that its GPU code passes.
     pub archs: ArchList,
     /// A file with GPU code, if all such files are in caches or packed, and none is installed.
     pub stored_code: Option<String>,
 }
 
 impl Coverage {
-    /// Of the files that are installed and not waived. `whole` is the inspection of all files.
-    pub(super) fn new(subject: &Subject, whole: &Inspection) -> Self {
-        let (whole, stored) = (Self::of(subject, whole), Stored::among(subject.contents));
+    /// Of the files that are installed and not waived.
+    pub(super) fn new(subject: &Subject) -> Self {
+        let (whole, stored) = (Self::of(subject, &subject.whole), &subject.stored);
         let is_cpu = subject.claim == Some(&Claim::Cpu);
         let mut paths = whole.report.files.iter().map(|file| outermost(&file.path));
         if !is_cpu && whole.has_code() && paths.all(|path| stored.has(path)) {
@@ -53,33 +55,65 @@ impl Coverage {
         if let Some(Claim::Gpus(archs)) = subject.claim {
             gpus.extend(claims_on(archs, platform).iter().map(|claim| claim.gpu));
         }
-        let report =
-            inspection.report(&Question::new(gpus.into_iter().map(Into::into).collect(), None));
-
-        let mut served = BTreeMap::new();
-        let mut reached = BTreeSet::new();
-        let rows = if report.files.is_empty() { &[] } else { &report.generations[..] };
-        for row in rows {
-            if matches!(row.verdict, Verdict::Yes | Verdict::Partly) {
-                let floor = row.min_driver.max(Branch::first_for(row.capability));
-                served.insert(row.capability, floor.unwrap_or(OLDEST_DRIVER));
-            }
-            reached.extend((is_reached(row) && row.min_driver.is_some()).then_some(row.capability));
+        let question = Question::new(gpus.iter().map(|&gpu| gpu.into()).collect(), None);
+        let mut coverage = Self {
+            report: inspection.report(&question),
+            served: BTreeMap::new(),
+            supported: BTreeMap::new(),
+            archs: ArchList::default(),
+            stored_code: None,
+        };
+        if !coverage.has_code() {
+            return coverage;
         }
-        let listed = report.files.iter().map(|file| &*file.path);
-        let files = listed
-            .filter_map(|path| Some((path, subject.contents.file(path)?.findings.gpu_code()?)));
-        let archs = arch_list(&Vec::from_iter(files), &report, &reached);
-        Self { report, served, archs, stored_code: None }
+        let conditions = variables::conditions(&subject.image.config.config);
+        for row in &mut coverage.report.generations {
+            if !matches!(row.verdict, Verdict::Yes | Verdict::Partly) {
+                continue;
+            }
+            let gpu = row.capability;
+            let floor = row.min_driver.max(Branch::first_for(gpu)).unwrap_or(OLDEST_DRIVER);
+            coverage.supported.insert(gpu, floor);
+            let admitted = variables::first_admitted(&conditions, gpu, floor);
+            coverage.served.extend(admitted.map(|driver| (gpu, driver)));
+            if admitted != Some(floor) {
+                row.min_driver = admitted;
+                row.limited_by = conditions.first().map(|condition| condition.name.to_owned());
+                row.verdict = if admitted.is_some() { row.verdict } else { Verdict::No };
+            }
+        }
+        coverage.archs = passing_claim(subject, inspection, gpus);
+        coverage
     }
 
     pub fn has_code(&self) -> bool {
-        !self.report.files.is_empty()
+        self.report.files.iter().any(|file| file.is_judged)
     }
 
     pub fn row(&self, gpu: Capability) -> Option<&Row> {
         self.report.generations.iter().find(|row| row.capability == gpu)
     }
+}
+
+/// The widest claim that every file passes.
+fn passing_claim(
+    subject: &Subject,
+    inspection: &Inspection,
+    gpus: BTreeSet<Capability>,
+) -> ArchList {
+    let report = inspection.report(&Question::of_claim(gpus));
+    let rows = report.generations.iter().filter(|row| is_reached(row) && row.min_driver.is_some());
+    let reached = BTreeSet::from_iter(rows.map(|row| row.capability));
+    let judged = report.files.iter().filter(|file| file.is_judged).map(|file| &*file.path);
+    let files = judged.filter_map(|it| Some((it, subject.contents.file(it)?.findings.gpu_code()?)));
+    let archs = arch_list(&Vec::from_iter(files), &report, &reached);
+
+    // The list may claim a GPU that has no row, such as one of another platform.
+    let claimed = claims_on(&archs, subject.target.platform).into_iter().map(|claim| claim.gpu);
+    let unasked = Vec::from_iter(claimed.filter(|gpu| !reached.contains(gpu)));
+    let passes = unasked.is_empty()
+        || inspection.report(&Question::of_claim(unasked)).generations.iter().all(is_reached);
+    if passes { archs } else { subject.passing(inspection, &archs) }
 }
 
 /// A file that was not read leaves the verdict open, but not what the others hold.

@@ -1,51 +1,65 @@
 //! Turns what `inspect` says of an image's files into findings about its claim.
 
 use archfit::binary::gpu_libraries::{is_cuda, is_cuda_wheel, is_nvidias};
-use archfit::gpu::{self, ArchList, claims_on};
-use archfit::inspect::{Cause, Inspection, Question, Reason, Report, Verdict};
+use archfit::gpu::{self, ArchList, FUTURE_GPU, claims_on};
+use archfit::inspect::{Cause, Question, Reason, Report, Verdict};
+use archfit::pack::PROBE_FILE;
 use archfit::text::file_name;
 use indexmap::IndexMap;
 
 use super::coverage::outermost;
 use super::{Audited, Claim, Subject};
-use crate::image::caches::Stored;
-use crate::image::program;
+use crate::image::conventions::pack_name;
 use crate::locks::Manager;
 use crate::support::finding::Finding;
 
 const CHECK_THE_BUILD: &str = "check that it got a CUDA build; if it compiles all its kernels at run time, leave the claim out";
 
-pub(super) fn check(subject: &Subject, inspection: &Inspection, audited: &Audited) -> Vec<Finding> {
-    let claimed = match subject.claim {
-        Some(Claim::Gpus(archs)) => claims_on(archs, subject.target.platform),
-        Some(Claim::Cpu) | None => Vec::new(),
+pub(super) fn check(subject: &Subject, audited: &Audited) -> Vec<Finding> {
+    let report = |gpus: &[gpu::Claim]| {
+        subject.whole.report(&Question::of_claim(gpus.iter().map(|claim| claim.gpu)))
     };
-    let report = inspection.report(&Question::of_claim(claimed.iter().map(|claim| claim.gpu)));
-    let mut findings = match subject.claim {
-        Some(Claim::Cpu) => in_cpu_image(subject, &report, audited),
+    match subject.claim {
+        Some(Claim::Cpu) => in_cpu_image(subject, &report(&[]), audited),
         Some(Claim::Gpus(_)) if !audited.coverage.has_code() => vec![no_code(audited)],
-        Some(Claim::Gpus(archs)) => shortfalls(subject, archs, &claimed, &report),
+        Some(Claim::Gpus(archs)) => {
+            let claimed = claims_on(archs, subject.target.platform);
+            shortfalls(subject, archs, &claimed, &report(&claimed))
+        }
         None => Vec::new(),
-    };
+    }
+}
+
+/// What fails a claim of any GPUs.
+pub(super) fn doubts(subject: &Subject, audited: &Audited) -> Vec<Finding> {
+    let mut findings = Vec::new();
     if audited.is_for_gpus() {
         findings.extend(only_nvidias(subject, audited));
-        for reason in inspection.overwrites() {
+        for reason in subject.whole.overwrites() {
             let path = reason.file.as_deref().unwrap_or_default();
             let hint = format!("install only one of them, or {}", subject.how_to_waive(path));
-            findings.push(subject.against_claim(reason.to_string(), hint).about(path));
+            findings.push(Finding::error(reason.to_string(), hint).about(path));
         }
     }
     // A claim is about every file, so one that was not read leaves it unproven.
-    for skipped in report.skipped.iter().filter(|skipped| skipped.may_hide_code) {
+    for skipped in subject.whole.skipped().iter().filter(|skipped| skipped.may_hide_code) {
         let (path, reason) = (&skipped.path, &skipped.reason);
         let message = format!("{path} was not read, so its GPU code is unknown: {reason}");
         let hint = format!("remove it, or {}", subject.how_to_waive(outermost(path)));
-        findings.push(subject.against_claim(message, hint).about(outermost(path)));
+        findings.push(Finding::error(message, hint).about(outermost(path)));
     }
     findings
 }
 
-fn in_cpu_image(subject: &Subject, report: &Report, audited: &Audited) -> Vec<Finding> {
+/// Whether it would fail as a CPU image.
+pub(super) fn holds_cuda(subject: &Subject, audited: &Audited) -> bool {
+    let held = held(subject, &audited.coverage.report);
+    audited.coverage.stored_code.is_some()
+        || held.keys().any(|it| !subject.is_waived(outermost(it)))
+}
+
+/// What has no place in a CPU image, by its path.
+fn held<'a>(subject: &Subject<'a>, report: &'a Report) -> IndexMap<&'a str, String> {
     let mut held = IndexMap::new();
     for file in &report.files {
         held.insert(&*file.path, format!("GPU code in {} ({})", file.path, file.archs));
@@ -56,8 +70,12 @@ fn in_cpu_image(subject: &Subject, report: &Report, audited: &Audited) -> Vec<Fi
             held.insert(path, format!("the CUDA library {path}"));
         }
     }
+    held
+}
+
+fn in_cpu_image(subject: &Subject, report: &Report, audited: &Audited) -> Vec<Finding> {
     let mut findings = Vec::new();
-    for (path, what) in held {
+    for (path, what) in held(subject, report) {
         let hint = subject.how_to_keep_out_of_cpu_image(outermost(path));
         findings
             .push(Finding::error(format!("a CPU image holds {what}"), hint).about(outermost(path)));
@@ -77,7 +95,10 @@ fn in_cpu_image(subject: &Subject, report: &Report, audited: &Audited) -> Vec<Fi
 fn no_code(audited: &Audited) -> Finding {
     let what = match &audited.coverage.stored_code {
         Some(path) => format!("none of its GPU code is installed; it only stores {path}"),
-        None => "no GPU code was found in it".to_owned(),
+        None if audited.coverage.report.files.is_empty() => {
+            "no GPU code was found in it".to_owned()
+        }
+        None => "its only GPU code is in profilers or static archives".to_owned(),
     };
     Finding::error(format!("it is claimed for GPUs, and {what}"), CHECK_THE_BUILD)
 }
@@ -89,11 +110,17 @@ fn shortfalls(
     claimed: &[gpu::Claim],
     report: &Report,
 ) -> Vec<Finding> {
+    let has_own_code = report.files.iter().any(|file| pack_name(&file.path) != Some(PROBE_FILE));
     let mut grouped: IndexMap<_, (&Reason, Vec<gpu::Claim>)> = IndexMap::new();
     for (&claim, row) in claimed.iter().zip(&report.generations) {
         for reason in &row.reasons {
-            if !matches!(reason.cause, Cause::Unread | Cause::Overwritten) {
-                let key = (&reason.file, reason.cause, is_error(subject, archs, claim, reason));
+            // Nobody can mend a library that is idle on old GPUs, or untuned for future ones.
+            let is_normal = reason.verdict == Verdict::Partly
+                && reason.cause != Cause::Compiler
+                && (reason.cause != Cause::Fallback || claim.gpu == FUTURE_GPU);
+            if !is_normal && !matches!(reason.cause, Cause::Unread | Cause::Overwritten) {
+                let is_error = is_error(archs, claim, reason, has_own_code);
+                let key = (&reason.file, reason.cause, is_error);
                 grouped.entry(key).or_insert((reason, Vec::new())).1.push(claim);
             }
         }
@@ -123,10 +150,24 @@ fn shortfalls(
             steps.extend(narrower.clone());
             steps.push(subject.how_to_waive(outermost(path)));
             Finding::error(message, steps.join("; or "))
-        } else if cause == Cause::Compiler {
-            Finding::warning(message, "code that is compiled at run time can fail there")
+        } else if cause == Cause::Fallback {
+            Finding::warning(
+                message,
+                "some routines may be slow or fail there; install a newer cuBLAS",
+            )
+        } else if file_name(path).starts_with("ptxas") {
+            let variable = file_name(path).to_uppercase().replace('-', "_");
+            Finding::warning(
+                message,
+                format!(
+                    "if the program uses Triton, set TRITON_{variable}_PATH to a ptxas that knows this GPU"
+                ),
+            )
         } else {
-            Finding::warning(message, "programs call it only on newer GPUs")
+            Finding::warning(
+                message,
+                "if the program compiles kernels at run time, ship an NVRTC that knows this GPU",
+            )
         };
         findings.push(finding.about(outermost(path)));
     }
@@ -135,18 +176,19 @@ fn shortfalls(
 
 /// `no` and `unknown` fail a claim. So does an NVRTC that lacks a listed GPU, where it is only
 /// archfit's probe that makes the verdict `partly`.
-fn is_error(subject: &Subject, archs: &ArchList, claim: gpu::Claim, reason: &Reason) -> bool {
+fn is_error(archs: &ArchList, claim: gpu::Claim, reason: &Reason, has_own_code: bool) -> bool {
     if reason.cause != Cause::Compiler || reason.verdict == Verdict::Unknown {
         return reason.verdict != Verdict::Partly;
     }
     let is_listed = archs.sass.iter().any(|target| target.capability == claim.gpu);
-    is_listed && !program::has_gpu_code(subject.contents)
+    is_listed && !has_own_code
 }
 
 /// That is what a CPU build on one of NVIDIA's bases looks like.
 fn only_nvidias(subject: &Subject, audited: &Audited) -> Option<Finding> {
-    let stored = Stored::among(subject.contents);
-    let paths = audited.coverage.report.files.iter().map(|file| &*file.path);
+    let stored = &subject.stored;
+    let paths =
+        audited.coverage.report.files.iter().filter(|file| file.is_judged).map(|file| &*file.path);
     let installed = Vec::from_iter(paths.filter(|path| !stored.has(outermost(path))));
     let mut others = subject.contents.files().filter(|(path, _)| !is_nvidias(path));
     if !installed.iter().all(|path| is_nvidias(path))
@@ -158,5 +200,5 @@ fn only_nvidias(subject: &Subject, audited: &Audited) -> Option<Finding> {
         "its only GPU code is in NVIDIA's own files, such as {}, and nothing links those",
         file_name(installed.first()?)
     );
-    Some(subject.against_claim(message, CHECK_THE_BUILD.to_owned()))
+    Some(Finding::error(message, CHECK_THE_BUILD))
 }

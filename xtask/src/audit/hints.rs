@@ -2,7 +2,7 @@
 //! otherwise a flag of `verify` or a line of the Dockerfile.
 
 use archfit::gpu::{ArchList, Claim, Fit, Suffix, Target, claims_on};
-use archfit::inspect::{Cause, Question};
+use archfit::inspect::{Cause, Inspection, Question};
 use archfit::text::file_name;
 
 use super::Subject;
@@ -14,7 +14,15 @@ impl Subject<'_> {
     pub(super) fn how_to_waive(&self, path: &str) -> String {
         match self.recipe {
             Some(_) => "list it under `waivers`, if the program can do without it".to_owned(),
-            None => format!("excuse it with --waive '{}=REASON'", file_name(path)),
+            None => {
+                // Every distribution has a file of this name.
+                let record =
+                    path.strip_suffix("/METADATA").map(|it| format!("*/{}/*", file_name(it)));
+                format!(
+                    "excuse it with --waive '{}=REASON'",
+                    record.as_deref().unwrap_or(file_name(path))
+                )
+            }
         }
     }
 
@@ -23,8 +31,32 @@ impl Subject<'_> {
             Some(_) => {
                 "move the feature, package or file that brings it under a GPU variant".to_owned()
             }
+            None if path.contains("/ctranslate2") => {
+                "CTranslate2 has one wheel for CPUs and GPUs, so excuse it with --waive '*/ctranslate2*=REASON'".to_owned()
+            }
             None => format!("install a CPU build instead, or {}", self.how_to_waive(path)),
         }
+    }
+
+    pub(super) fn how_to_add_library(&self) -> &'static str {
+        match self.recipe {
+            Some(_) => "use a `base` that has it",
+            None => "install it in the last stage of the Dockerfile",
+        }
+    }
+
+    /// How to make the loader search `folders`, which are joined by colons.
+    pub(super) fn how_to_reach(&self, folders: &str) -> String {
+        let mut configured = self.loader.configured_folders.iter();
+        if configured.any(|it| it.trim_end_matches('/') == folders) && self.recipe.is_none() {
+            return "put `RUN ldconfig` after the step that adds it".to_owned();
+        }
+        let variables = self.image.config.config.variables();
+        let rest = match (self.recipe, variables.get("LD_LIBRARY_PATH")) {
+            (None, Some(_)) => ":$LD_LIBRARY_PATH",
+            _ => "",
+        };
+        self.how_to_set("LD_LIBRARY_PATH", Some(&format!("{folders}{rest}")))
     }
 
     /// With `None`, how to remove it.
@@ -62,7 +94,10 @@ impl Subject<'_> {
 
     /// `None` if no narrower list would pass.
     pub(super) fn how_to_claim_less(&self, claimed: &ArchList) -> Option<String> {
-        let passing = self.passing(claimed);
+        // archfit would compile the pack again for the new list.
+        let is_fixed = |path: &str| self.recipe.is_none() || !is_in_pack(path);
+        let inspection = self.inspection(|path| is_fixed(path) && !self.is_waived(path));
+        let passing = self.passing(&inspection, claimed);
         let reach = |archs| claims_on(archs, self.target.platform).len();
         if passing.sass.is_empty() || reach(&passing) >= reach(claimed) {
             return None;
@@ -76,10 +111,7 @@ impl Subject<'_> {
 
     /// As much of `claimed` as every file serves. A target that claims too much gives way to
     /// narrower ones: 80 to 86, or 100 to 100a.
-    fn passing(&self, claimed: &ArchList) -> ArchList {
-        // archfit would compile the pack again for the new list.
-        let is_fixed = |path: &str| self.recipe.is_none() || !is_in_pack(path);
-        let inspection = self.inspection(|path| is_fixed(path) && !self.is_waived(path));
+    pub(super) fn passing(&self, inspection: &Inspection, claimed: &ArchList) -> ArchList {
         let passes = |archs: &ArchList| {
             let gpus = claims_on(archs, self.target.platform).into_iter().map(|claim| claim.gpu);
             inspection.report(&Question::of_claim(gpus)).generations.iter().all(is_reached)

@@ -1,26 +1,35 @@
 //! Holds an image's bytes against a claim, whatever built it. `images` and `verify` both use this.
 
 mod claim;
+mod compilers;
+mod copies;
 mod coverage;
+mod driver;
 mod gpu_code;
 mod hints;
+mod labels;
 mod layout;
 mod libraries;
 mod packages;
+mod processor;
+mod python;
+mod start;
 #[cfg(test)]
 mod tests;
 mod user;
 mod variables;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use archfit::catalog::Catalog;
+use archfit::cpu::CpuLevel;
 use archfit::gpu::{Branch, Capability, claims_on};
 use archfit::inspect::Inspection;
 
 use crate::config::{Variant, Waiver};
-use crate::image::contents::{Contents, Reader};
-use crate::image::loader::Loader;
+use crate::image::caches::Stored;
+use crate::image::contents::{Contents, FileFacts, Reader};
+use crate::image::loader::{Link, Loader, Object};
 use crate::image::packages::Installed;
 use crate::image::{self, platforms};
 use crate::oci::spec::Platform;
@@ -28,7 +37,9 @@ use crate::oci::{Digest, Image};
 use crate::platform::System;
 use crate::support::finding::{Finding, Severity};
 use coverage::Coverage;
+use labels::Labels;
 use layout::Recipe;
+use libraries::Libraries;
 use user::User;
 
 pub use claim::{Claim, Named, parse_waiver};
@@ -44,6 +55,15 @@ pub struct Audited {
     pub target: System,
     pub claim: Option<Claim>,
     pub coverage: Coverage,
+    /// False if what it covers would fail as a claim, for another cause than its archs.
+    pub is_claimable: bool,
+    /// The Python distributions that hold GPU code.
+    pub gpu_code_in: BTreeSet<String>,
+    /// With the file that needs it.
+    pub cpu_level: Option<(CpuLevel, String)>,
+    /// What is true of it, and is no fault.
+    pub notes: Vec<String>,
+    pub labels: Labels,
     pub user: User,
     /// Whether the gate can start in it.
     pub has_glibc: bool,
@@ -62,11 +82,24 @@ struct Subject<'a> {
     recipe: Option<&'a Recipe<'a>>,
     target: System,
     loader: Loader<'a>,
+    stored: Stored<'a, FileFacts>,
+    libraries: Libraries<'a>,
+    /// Of all its files.
+    whole: Inspection,
+    /// Whether the user's own flags for `docker run` may supply a program or a library.
+    is_helped: bool,
 }
 
-/// An image that anything built.
-pub fn image(named: &Named, image: &Image, contents: &Contents, waivers: &[Waiver]) -> Audited {
+/// An image that anything built. With `is_helped`, it is run with a volume or another search path.
+pub fn image(
+    named: &Named,
+    image: &Image,
+    contents: &Contents,
+    waivers: &[Waiver],
+    is_helped: bool,
+) -> Audited {
     let subject = Subject::new(image, contents, named.claim.as_ref(), waivers, None);
+    let subject = Subject { is_helped, ..subject };
     let mut audited = subject.audit(named.label());
     audited.findings.iter_mut().for_each(|finding| finding.variant = Some(named.label()));
     audited
@@ -98,12 +131,14 @@ pub struct Sibling<'a> {
     pub name: &'a str,
     pub installed: &'a Installed,
     pub user: &'a User,
+    pub labels: &'a Labels,
 }
 
-/// What must hold between the tags of a family: one version of each package, and one UID.
+/// What must hold between the tags of a family: one version of each package, and the same UIDs.
 pub fn compare(siblings: &[Sibling], may_differ: &MayDiffer) -> (Comparison, Vec<Finding>) {
     let (comparison, mut findings) = packages::compare(siblings, may_differ);
     findings.extend(user::compare(siblings, may_differ));
+    findings.extend(labels::compare(siblings, may_differ));
     (comparison, findings)
 }
 
@@ -117,11 +152,20 @@ pub fn compare_variants(
     for target in System::ALL {
         let mut facts = Vec::new();
         for (variant, image, contents) in images.iter().filter(|(it, ..)| it.target == target) {
-            let user = User::of(&image.config.config, contents);
-            facts.push((variant.label(), contents.installed(), user));
+            let run = &image.config.config;
+            facts.push((
+                variant.label(),
+                contents.installed(),
+                User::of(run, contents),
+                labels::of(run),
+            ));
         }
-        let siblings =
-            facts.iter().map(|(name, installed, user)| Sibling { name, installed, user });
+        let siblings = facts.iter().map(|(name, installed, user, labels)| Sibling {
+            name,
+            installed,
+            user,
+            labels,
+        });
         findings.extend(compare(&Vec::from_iter(siblings), &may_differ).1);
     }
     findings
@@ -149,28 +193,69 @@ impl<'a> Subject<'a> {
         let target = platforms::system_of(image);
         let has_base = recipe.is_none_or(|recipe| recipe.variant.base.is_some());
         let loader = Loader::new(contents, &image.config.config, target, has_base);
-        Self { image, contents, claim, waivers, recipe, target, loader }
+        let stored = Stored::among(contents);
+        let libraries = Libraries::of(contents, &stored);
+        let whole = image::inspection(image, contents, |_| true);
+        Self {
+            image,
+            contents,
+            claim,
+            waivers,
+            recipe,
+            target,
+            loader,
+            stored,
+            libraries,
+            whole,
+            is_helped: false,
+        }
     }
 
     fn audit(&self, name: String) -> Audited {
-        let inspection = self.inspection(|_| true);
         let mut audited = Audited {
             name,
             id: self.image.manifest.config.digest.clone(),
             platform: self.image.config.platform.clone(),
             target: self.target,
             claim: self.claim.cloned(),
-            coverage: Coverage::new(self, &inspection),
+            coverage: Coverage::new(self),
+            is_claimable: true,
+            gpu_code_in: BTreeSet::new(),
+            cpu_level: processor::level(self),
+            notes: Vec::new(),
+            labels: labels::of(&self.image.config.config),
             user: User::of(&self.image.config.config, self.contents),
             has_glibc: self.loader.has_glibc(),
             findings: Vec::new(),
             installed: self.contents.installed(),
         };
-        let mut findings = gpu_code::check(self, &inspection, &audited);
+        let judged = audited.coverage.report.files.iter().filter(|file| file.is_judged);
+        audited.gpu_code_in = judged.filter_map(|file| self.distribution_of(&file.path)).collect();
+        let mut findings = gpu_code::check(self, &audited);
+
+        let mut doubts = gpu_code::doubts(self, &audited);
+        if audited.is_for_gpus() {
+            doubts.extend(libraries::check(self));
+            doubts.extend(python::check(self, &audited, &doubts));
+            doubts.extend(compilers::check(self, &audited));
+            audited.notes = compilers::notes(self, &audited);
+        }
+        let mut doubts = apply_waivers(self.waivers, doubts);
+        audited.is_claimable = !doubts.iter().any(Finding::is_error)
+            && (audited.coverage.has_code() || !gpu_code::holds_cuda(self, &audited));
+        if self.claim.is_none() {
+            doubts.iter_mut().for_each(|doubt| doubt.severity = Severity::Warning);
+        }
+        findings.extend(doubts);
+
         // The gate of a CPU image asks the driver too, to name the tag that would use the GPU.
         if audited.is_for_gpus() || self.recipe.is_some() {
-            findings.extend(libraries::check(self, &audited));
+            findings.extend(driver::check(self));
             findings.extend(variables::check(self, &audited));
+        }
+        for finding in start::check(self) {
+            let severity = if self.is_helped { Severity::Warning } else { finding.severity };
+            findings.push(Finding { severity, ..finding });
         }
         findings.extend(audited.user.check());
         findings.extend(self.recipe.into_iter().flat_map(|recipe| layout::check(self, recipe)));
@@ -186,10 +271,14 @@ impl<'a> Subject<'a> {
         self.waivers.iter().any(|waiver| waiver.covers(path))
     }
 
-    /// An error where there is a claim, and otherwise a warning.
-    fn against_claim(&self, message: String, hint: String) -> Finding {
-        let new = if self.claim.is_some() { Finding::error } else { Finding::warning };
-        new(message, hint)
+    /// Whether the file at `path` is in a layer that archfit wrote.
+    fn is_archfits(&self, path: &str) -> bool {
+        self.recipe.is_some_and(|recipe| recipe.own_contents.file(path).is_some())
+    }
+
+    /// As the loader would, and where that finds no library, with one from any folder.
+    fn load(&self, root: Object<'a>) -> Vec<Link<'a>> {
+        self.loader.load(root, |from, soname| self.libraries.nearest(from, soname))
     }
 }
 
@@ -217,6 +306,11 @@ impl Audited {
     }
 
     pub fn as_sibling(&self) -> Sibling<'_> {
-        Sibling { name: &self.name, installed: &self.installed, user: &self.user }
+        Sibling {
+            name: &self.name,
+            installed: &self.installed,
+            user: &self.user,
+            labels: &self.labels,
+        }
     }
 }

@@ -35,7 +35,7 @@ pub(super) struct Args {
     #[arg(long, value_name = "GLOB=REASON", value_parser = audit::parse_waiver)]
     waive: Vec<Waiver>,
 
-    /// The last release of each image, in the same order; fail if a GPU or the UID is lost
+    /// The last release of each image, in the same order; fail if a GPU, a CPU or a UID is lost
     #[arg(long, value_name = "IMAGE")]
     previous: Vec<String>,
 
@@ -81,13 +81,15 @@ pub(super) fn run(args: &Args, folder: &Path, report: &mut Report) -> Result<()>
     let trial =
         Trial { engine: &args.engine, options: &args.smoke, is_off: args.no_smoke, command };
 
+    let is_helped =
+        !volumes.is_empty() || env.iter().any(|it| it.starts_with("LD_") || it.starts_with("PATH"));
     let (mut family, mut trials, mut findings) = (Vec::new(), Vec::new(), Vec::new());
     let mut unmatched = Vec::from_iter(&args.waive);
     for named in &images {
         with_image(&opener, args.platform, named, |opened| {
             let Opened { image, contents, .. } = &opened;
             unmatched.retain(|waiver| !contents.files().any(|(path, _)| waiver.covers(path)));
-            let mut audited = audit::image(named, image, contents, &args.waive);
+            let mut audited = audit::image(named, image, contents, &args.waive, is_helped);
             let mut tried = trial.run(&audited, &opened, &named.image);
             findings.append(&mut audited.findings);
             findings.extend(tried.findings.drain(..).map(|it| it.in_variant(&audited.name)));
@@ -105,7 +107,7 @@ pub(super) fn run(args: &Args, folder: &Path, report: &mut Report) -> Result<()>
     findings.extend(disagreements);
     for (named, new) in previous.iter().zip(&family) {
         let old = with_image(&opener, args.platform, named, |opened| {
-            audit::image(named, &opened.image, &opened.contents, &args.waive)
+            audit::image(named, &opened.image, &opened.contents, &args.waive, is_helped)
         })?;
         findings.extend(losses(&old, new, &family, args.allow_breaking));
     }
@@ -153,13 +155,28 @@ fn losses(old: &Audited, new: &Audited, release: &[Audited], are_allowed: bool) 
         let (before, after) = (before.to_string(), after.to_string());
         breaks.extend(breaking::changed_uid(&new.name, &before, &after, &old.name));
     }
+    for moved in old.user.moved_in(&new.user) {
+        breaks.push(breaking::moved_uid(&new.name, &moved.what, moved.uids, &old.name));
+    }
+    let [before, after] = [old, new].map(|it| it.cpu_level.as_ref().map(|&(level, _)| level));
+    breaks.extend(breaking::raised_level(&new.name, before, after, &old.name));
     let finding = |loss: breaking::Break| match are_allowed {
         true => Finding::warning(loss.message, loss.advice),
         false => {
             Finding::error(loss.message, format!("{}; --allow-breaking accepts that", loss.advice))
         }
     };
-    breaks.into_iter().map(finding).collect()
+    let mut findings = Vec::from_iter(breaks.into_iter().map(finding));
+    if let (Some(before), Some(after)) = (old.user.gid, new.user.gid)
+        && before != after
+        && old.user.uid == new.user.uid
+    {
+        findings.push(Finding::warning(
+            format!("{} changes its GID from {before} to {after}", new.name),
+            format!("users who share a volume through that group need `--group-add {before}`"),
+        ));
+    }
+    findings
 }
 
 impl breaking::Served for Audited {

@@ -17,6 +17,7 @@ use wildmatch::WildMatch;
 
 use crate::image::packages::{self, Installed, Package};
 use crate::image::script::{HEAD_LENGTH, Script};
+use crate::image::{accounts, loader_settings};
 use crate::oci::{Change, Digest, Filesystem, Hashing, Image, Layer, Layout, file_name};
 use crate::support::{cache, files, tool};
 use archfit::binary::Binary;
@@ -28,10 +29,11 @@ const MOST_KEPT: usize = 16 << 20;
 const WORTH_REMEMBERING: u64 = 100_000;
 const KEPT_FOR: Duration = Duration::from_secs(7 * 24 * 3600);
 /// Files whose paths start with these are kept whole, because audits and attestations parse them.
-const KEPT_PREFIXES: [&str; 5] = [
+const KEPT_PREFIXES: [&str; 6] = [
     "/usr/share/archfit/",
     "/usr/share/doc/archfit/",
-    "/etc/ld.so.conf",
+    "/etc/ld.so.",
+    "/etc/ld-musl-",
     "/etc/passwd",
     "/etc/group",
 ];
@@ -45,12 +47,18 @@ pub struct FileFacts {
     pub bytes: Option<Vec<u8>>,
     /// What it says is installed, if it is a package manager's record.
     pub packages: Vec<Package>,
+    /// The folders that it searches last, if it is the dynamic loader.
+    pub loader_folders: Vec<String>,
 }
 
 impl FileFacts {
     /// What it says of itself, if it is a Linux program or shared library.
     pub fn linked_elf(&self) -> Option<&Binary> {
         self.findings.binary().filter(|binary| binary.is_linked_elf)
+    }
+
+    pub fn has_gpu_code(&self) -> bool {
+        self.findings.gpu_code().is_some_and(|code| !code.is_empty())
     }
 
     pub fn soname(&self) -> Option<&str> {
@@ -77,11 +85,9 @@ impl Contents {
         code.filter(|(path, code)| !code.is_empty() && !is_forward_compat(path))
     }
 
-    /// The UID of the account `name`.
-    pub fn uid_of(&self, name: &str) -> Option<u32> {
-        let accounts = str::from_utf8(self.file("/etc/passwd")?.bytes.as_ref()?).ok()?;
-        let account = accounts.lines().find(|line| line.split(':').next() == Some(name))?;
-        account.split(':').nth(2)?.parse().ok()
+    /// The file at `path`, if it is one of those that are kept whole.
+    pub fn text(&self, path: &str) -> Option<&str> {
+        str::from_utf8(self.file(path)?.bytes.as_ref()?).ok()
     }
 
     /// Whether any of its files links a library whose soname is `wanted`.
@@ -176,7 +182,7 @@ fn read_layer(layout: &Layout, layer: &Layer) -> Result<Vec<Change<FileFacts>>> 
 pub(super) fn file_reader() -> impl FnMut(&str, u64, &mut dyn Read) -> Result<FileFacts> {
     let mut kept = 0;
     move |path, size, file| {
-        let facts = read_file(path, size, file)?;
+        let facts = read_file(path, size, file, kept < MOST_KEPT / 2)?;
         kept += facts.bytes.as_ref().map_or(0, Vec::len);
         ensure!(
             kept <= MOST_KEPT,
@@ -187,17 +193,20 @@ pub(super) fn file_reader() -> impl FnMut(&str, u64, &mut dyn Read) -> Result<Fi
     }
 }
 
-fn read_file(path: &str, size: u64, file: &mut dyn Read) -> Result<FileFacts> {
+/// With `has_room`, a file is also kept on the chance that /etc/passwd is a link to it.
+fn read_file(path: &str, size: u64, file: &mut dyn Read, has_room: bool) -> Result<FileFacts> {
     if size <= LARGEST_IN_MEMORY {
         let mut bytes = Vec::with_capacity(size as usize);
         file.read_to_end(&mut bytes)?;
         let is_kept = KEPT_PREFIXES.iter().any(|prefix| path.starts_with(prefix))
-            && !path.ends_with(".fatbin");
+            && !path.ends_with(".fatbin")
+            || has_room && accounts::is_list(&bytes);
         return Ok(FileFacts {
             digest: Digest::of(&bytes),
             script: Script::of(&bytes),
             findings: Findings::of_bytes(path, &bytes),
             packages: packages::recorded_in(path, &bytes),
+            loader_folders: loader_settings::built_in_folders(path, &bytes),
             bytes: is_kept.then_some(bytes),
         });
     }
@@ -216,5 +225,6 @@ fn read_file(path: &str, size: u64, file: &mut dyn Read) -> Result<FileFacts> {
         findings: Findings::of_file(path, &spool),
         bytes: None,
         packages: Vec::new(),
+        loader_folders: Vec::new(),
     })
 }

@@ -1,11 +1,13 @@
 //! Opens any image, and says what is in it. None of this needs a workspace.
 
+pub mod accounts;
 pub mod caches;
 pub mod components;
 pub mod contents;
 pub mod conventions;
 mod inspection;
 pub mod loader;
+mod loader_settings;
 mod open;
 pub mod own_code;
 pub mod packages;

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use archfit::catalog::{Catalog, Variant};
-use archfit::cpu::Platform as Machine;
+use archfit::cpu::{CpuLevel, Platform as Machine};
 use archfit::gpu::{Branch, Capability, FUTURE_GPU, Generation};
 use indexmap::IndexMap;
 
@@ -104,6 +104,17 @@ pub fn changed_uid(tag: &str, old: &str, new: &str, fallback: &str) -> Option<Br
     })
 }
 
+/// `what` is an account, or the owner of a folder.
+pub fn moved_uid(tag: &str, what: &str, [old, new]: [u32; 2], fallback: &str) -> Break {
+    Break {
+        message: format!(
+            "{tag} changes the UID of {what} from {old} to {new}, which affects everyone whose \
+             volumes belong to {old}"
+        ),
+        advice: format!("they need {fallback}, or to chown their volumes"),
+    }
+}
+
 pub(super) fn lost_platform(tag: &str, platform: &Platform, fallback: &str) -> Break {
     Break {
         message: format!("{tag} stops working on {platform}, which this release has no image for"),
@@ -121,10 +132,19 @@ pub(super) fn changed_flavour(old: &Variant, new: &Variant) -> Option<Break> {
 }
 
 pub(super) fn raised_cpu_level(old: &Variant, new: &Variant) -> Option<Break> {
-    let level = new.cpu_level.filter(|_| new.cpu_level > old.cpu_level)?;
-    Some(Break {
-        message: format!("{} stops working on CPUs older than {level}", new.tag()),
-        advice: format!("they need {}", pinned_tag(old)),
+    raised_level(new.tag(), old.cpu_level, new.cpu_level, &pinned_tag(old))
+}
+
+pub fn raised_level(
+    tag: &str,
+    old: Option<CpuLevel>,
+    new: Option<CpuLevel>,
+    fallback: &str,
+) -> Option<Break> {
+    let level = new?;
+    (new > old).then(|| Break {
+        message: format!("{tag} stops working on CPUs older than {level}"),
+        advice: format!("they need {fallback}"),
     })
 }
 

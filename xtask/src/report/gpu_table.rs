@@ -40,6 +40,9 @@ pub fn rows(catalog: &Catalog) -> Vec<Row> {
 }
 
 pub fn text(catalog: &Catalog) -> String {
+    if catalog.variants.iter().all(|variant| variant.gpu.is_none()) {
+        return "No variant is for a GPU.".to_owned();
+    }
     let mut sections = Vec::new();
     for flavour in catalog.flavours() {
         for table in tables(&catalog.for_flavour(flavour)) {
@@ -59,7 +62,13 @@ pub fn text(catalog: &Catalog) -> String {
 pub fn markdown(catalog: &Catalog) -> String {
     let section = |flavour: Option<&str>| {
         let heading = flavour.map(|name| format!("The `{name}` flavour:\n\n")).unwrap_or_default();
-        let tables = tables(&catalog.for_flavour(flavour));
+        let own = catalog.for_flavour(flavour);
+        if let Some(cpu) = own.variants.first()
+            && own.variants.iter().all(|variant| variant.gpu.is_none())
+        {
+            return format!("{heading}Pull `{}`. It uses no GPU.\n", cpu.tag());
+        }
+        let tables = tables(&own);
         heading
             + &Vec::from_iter(tables.iter().map(|table| table.markdown(&table.rows()))).join("\n")
     };

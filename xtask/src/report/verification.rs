@@ -1,9 +1,10 @@
 //! What `verify` found out, as JSON or as text that is also Markdown.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Write;
 
 use archfit::catalog::{Catalog, GpuSupport, Variant};
+use archfit::cpu::CpuLevel;
 use archfit::gpu::{ArchList, Branch, Capability, CudaVersion, FUTURE_GPU};
 use archfit::inspect::{Skipped, Verdict};
 use archfit::text::printable;
@@ -36,11 +37,20 @@ struct ImageReport {
     id: Digest,
     platform: String,
     claim: Option<String>,
-    /// As a claim. `None` where its files have no GPU in common, or were not all read.
+    /// A claim that passes. `None` where there is none.
     covers: Option<String>,
     #[serde(flatten)]
     archs: ArchList,
+    /// The Python distributions that hold GPU code.
+    gpu_code_in: BTreeSet<String>,
+    /// From an ELF note, if that is above the baseline.
+    cpu_level: Option<CpuLevel>,
+    cpu_level_set_by: Option<String>,
+    notes: Vec<String>,
+    #[serde(skip)]
+    has_code: bool,
     uid: Option<u32>,
+    gid: Option<u32>,
     #[serde(flatten)]
     evidence: Evidence,
     launch: LaunchReport,
@@ -77,7 +87,7 @@ impl Verification {
             Catalog::new(String::new(), String::new(), family.iter().map(variant).collect());
 
         let platform = family[0].target.platform;
-        let (coverage, table) = gpu_table::filled(&catalog, platform, |row| {
+        let (mut coverage, mut table) = gpu_table::filled(&catalog, platform, |row| {
             let gpu = row.capability.unwrap_or(FUTURE_GPU);
             for image in family.iter().filter(|image| image.is_for_gpus()) {
                 row.min_driver.insert(image.name.clone(), image.offered().get(&gpu).copied());
@@ -90,10 +100,15 @@ impl Verification {
             }
         });
         let unserved = coverage.iter().filter(|row| row.min_driver.values().all(Option::is_none));
+        let unserved = unserved.filter_map(|row| row.capability).collect();
+        if !family.iter().any(Audited::is_for_gpus) {
+            coverage.clear();
+            table.clear();
+        }
         Self {
             images: family.iter().zip(trials).map(ImageReport::new).collect(),
             packages,
-            unserved: unserved.filter_map(|row| row.capability).collect(),
+            unserved,
             table,
             coverage,
         }
@@ -106,6 +121,9 @@ impl Verification {
         }
         if self.images.len() > 1 {
             self.write_packages(&mut text);
+        }
+        if self.table.is_empty() {
+            return text.trim_end().to_owned();
         }
         let describe = |&gpu| {
             let known = archfit::gpu::Generation::of(gpu)?;
@@ -147,9 +165,9 @@ impl ImageReport {
         let (report, archs) = (&image.coverage.report, &image.coverage.archs);
         let is_whole = !report.skipped.iter().any(|skipped| skipped.may_hide_code);
         let covers = match image.coverage.has_code() {
-            _ if !is_whole => None,
+            _ if !is_whole || !image.is_claimable => None,
             false => Some(Claim::Cpu),
-            true => (*archs != ArchList::default()).then(|| Claim::Gpus(archs.clone())),
+            true => (*archs != ArchList::default()).then(|| Claim::shortest(archs)),
         };
         let (evidence, result, reason) = match &tried.launch {
             Launch::Passed(evidence) => (evidence.clone(), "passed", None),
@@ -171,7 +189,13 @@ impl ImageReport {
             claim: image.claim.as_ref().map(Claim::to_string),
             covers: covers.as_ref().map(Claim::to_string),
             archs: archs.clone(),
+            gpu_code_in: image.gpu_code_in.clone(),
+            cpu_level: image.cpu_level.as_ref().map(|&(level, _)| level),
+            cpu_level_set_by: image.cpu_level.as_ref().map(|(_, path)| path.clone()),
+            notes: image.notes.clone(),
+            has_code: image.coverage.has_code(),
             uid: image.user.uid,
+            gid: image.user.gid,
             evidence,
             launch: LaunchReport { result, reason },
             program: tried.program.clone(),
@@ -185,6 +209,13 @@ impl ImageReport {
         let was_read = !self.skipped.iter().any(|skipped| skipped.may_hide_code);
         let covers = match &self.covers {
             Some(covers) => covers.clone(),
+            None if was_read && !self.has_code => {
+                "no GPU, and it has too much of CUDA for a CPU image".to_owned()
+            }
+            None if was_read && self.archs != ArchList::default() => format!(
+                "no GPU until its findings are mended; its code is for {}",
+                Claim::shortest(&self.archs)
+            ),
             None if was_read
                 && self.generations.iter().any(|it| it.verdict == Verdict::Unknown) =>
             {
@@ -218,6 +249,16 @@ impl ImageReport {
             self.image,
             printable(&self.platform)
         );
+        if !self.gpu_code_in.is_empty() {
+            let names = Vec::from_iter(self.gpu_code_in.iter().map(|name| code(name)));
+            let _ = writeln!(text, "  - GPU code in: {}", names.join(", "));
+        }
+        if let (Some(level), Some(path)) = (self.cpu_level, &self.cpu_level_set_by) {
+            let _ = writeln!(text, "  - CPU: {level} ({}), for {}", level.adds(), code(path));
+        }
+        for note in &self.notes {
+            let _ = writeln!(text, "  - note: {note}");
+        }
         if let Some(run) = &self.run {
             if run.gpus.iter().any(|row| row.capability.is_some()) {
                 let _ = writeln!(text, "  - program: {}", self.program);
@@ -227,4 +268,9 @@ impl ImageReport {
             }
         }
     }
+}
+
+/// A name from the image, which neither a terminal nor a page then reads as anything but text.
+fn code(name: &str) -> String {
+    format!("`{}`", printable(name).replace('`', "'"))
 }

@@ -2,11 +2,17 @@
 
 mod cache;
 mod causes;
+#[cfg(target_arch = "x86_64")]
+mod claims;
 mod compare_locks;
 mod config;
 mod crate_graph;
 mod inspect;
 mod layers;
+#[cfg(target_arch = "x86_64")]
+mod libraries;
+#[cfg(target_arch = "x86_64")]
+mod loader;
 mod locks;
 mod per_arch;
 mod platforms;

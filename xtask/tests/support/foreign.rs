@@ -4,7 +4,7 @@ use std::fs;
 
 use archfit_xtask::oci::spec::{self, Manifest};
 use archfit_xtask::oci::{Layout, Node, Tree};
-use serde_json::json;
+use serde_json::{Map, Value, json};
 
 use super::{Workspace, repository_root};
 
@@ -30,12 +30,16 @@ pub struct Foreign {
     user: String,
     env: Vec<String>,
     is_for_arm: bool,
+    /// In place of the defaults of its config.
+    settings: Map<String, Value>,
 }
 
 impl Foreign {
     /// A Python application that runs as `app`, which is 1000.
     pub fn python() -> Self {
         let image = Self { user: "app".to_owned(), ..Self::default() };
+        let image = image.program("/usr/bin/python", library(&[], b""));
+        let image = image.env("LD_LIBRARY_PATH=/usr/local/nvidia/lib64");
         image.account(1000).wheel("numpy", "2.4.0").wheel("Typing_Extensions", "4.12.2")
     }
 
@@ -48,6 +52,11 @@ impl Foreign {
         self.node(path, Node::data(bytes))
     }
 
+    pub fn program(self, path: &str, bytes: impl Into<Vec<u8>>) -> Self {
+        let Node::File { content, .. } = Node::data(bytes) else { unreachable!() };
+        self.node(path, Node::File { mode: 0o755, content })
+    }
+
     pub fn without(mut self, part: &str) -> Self {
         self.tree.0.retain(|path, _| !path.contains(part));
         self
@@ -58,11 +67,18 @@ impl Foreign {
     }
 
     pub fn for_arm(self) -> Self {
-        Self { is_for_arm: true, ..self }
+        let python = binary::elf(binary::ARM64, &[], b"", b"");
+        Self { is_for_arm: true, ..self }.program("/usr/bin/python", python)
     }
 
     pub fn env(mut self, entry: &str) -> Self {
         self.env.push(entry.to_owned());
+        self
+    }
+
+    /// `key` is one of an image's config, such as `Entrypoint`.
+    pub fn set(mut self, key: &str, value: Value) -> Self {
+        self.settings.insert(key.to_owned(), value);
         self
     }
 
@@ -86,11 +102,12 @@ impl Foreign {
     pub fn write(self, workspace: &Workspace, name: &str) {
         let layout = Layout::at(&workspace.path(name));
         let layer = self.tree.with_parents(|_| None).write(&layout).unwrap();
-        let config = json!({
+        let mut config = json!({
             "os": "linux", "architecture": if self.is_for_arm { "arm64" } else { "amd64" },
             "config": {"User": self.user, "Env": self.env, "Entrypoint": ["python"], "Cmd": ["app.py"]},
             "rootfs": {"type": "layers", "diff_ids": [layer.diff_id]},
         });
+        config["config"].as_object_mut().unwrap().extend(self.settings);
         let config = layout.write_json(spec::CONFIG, &config).unwrap();
         let manifest = Manifest::new(config, vec![layer.descriptor]);
         layout.write_index(vec![layout.write_json(spec::MANIFEST, &manifest).unwrap()]).unwrap();

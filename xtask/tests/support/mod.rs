@@ -1,7 +1,9 @@
 //! Scratch workspaces, and `cargo-archfit` run in them as a user would.
 #![allow(dead_code)] // Each test crate uses a part.
 
+pub mod compiled;
 pub mod foreign;
+pub mod transcript;
 
 use std::fs;
 use std::path::{Path, PathBuf};

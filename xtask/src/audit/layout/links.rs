@@ -1,26 +1,30 @@
 //! Every library that a file of archfit's layers needs is where the loader looks. A base's own
 //! programs are its maker's affair, and many have optional dependencies.
 
-use archfit::binary::Binary;
 use archfit::binary::gpu_libraries::{companions, is_driver_library, is_forward_compat};
 use archfit::gpu::build_of;
 
 use super::{Recipe, Subject};
 use crate::audit::libraries::folder;
 use crate::image::conventions::{PRIVATE_LIBRARY_FOLDER, has_stand_in};
+use crate::image::loader::Object;
 use crate::support::finding::Finding;
 
 pub(super) fn check(subject: &Subject, recipe: &Recipe) -> Vec<Finding> {
     let mut findings = Vec::new();
     // The runtime adds the folder of forward compatibility, whose libraries need each other.
     for (path, file) in recipe.own_contents.files().filter(|(path, _)| !is_forward_compat(path)) {
-        let Some(elf) = file.linked_elf() else { continue };
+        if file.linked_elf().is_none() {
+            continue;
+        }
         let mut own = match subject.loader.foreign_system(file) {
             Some(other) => vec![Finding::error(
                 format!("{path} is built for {other}, and the image is for {}", subject.target),
                 format!("ship its build for {}, or leave it out", subject.target),
             )],
-            None => unresolved(subject, path, elf),
+            None => {
+                subject.loader.open(path).map(|it| unresolved(subject, &it)).unwrap_or_default()
+            }
         };
         if let Some(pattern) = file.soname().and_then(companions)
             && !subject.contents.has_library(&pattern)
@@ -33,11 +37,11 @@ pub(super) fn check(subject: &Subject, recipe: &Recipe) -> Vec<Finding> {
     findings
 }
 
-fn unresolved(subject: &Subject, path: &str, elf: &Binary) -> Vec<Finding> {
-    let mut folders = Vec::from_iter(elf.search_folders(folder(path)));
+fn unresolved(subject: &Subject, object: &Object) -> Vec<Finding> {
+    let (path, elf, mut folders) = (&*object.path, object.elf, Vec::new());
     // What is in these folders is loaded through an RPATH, which its own dependencies inherit.
     if build_of(path).is_some() || folder(path) == PRIVATE_LIBRARY_FOLDER {
-        folders.extend([PRIVATE_LIBRARY_FOLDER, folder(path)].map(str::to_owned));
+        folders.extend([PRIVATE_LIBRARY_FOLDER, folder(path)]);
     }
     let mut findings = Vec::new();
     if let Some(loader) = &elf.interpreter
@@ -47,8 +51,10 @@ fn unresolved(subject: &Subject, path: &str, elf: &Binary) -> Vec<Finding> {
         findings.push(Finding::error(message, "use a base with glibc, or none"));
     }
     for soname in &elf.needed {
-        findings.extend(match subject.loader.find(soname, &folders) {
-            Some(library) => too_old(path, elf, soname, library),
+        let inherited =
+            folders.iter().find_map(|it| subject.loader.open(&format!("{it}/{soname}")));
+        findings.extend(match inherited.or_else(|| subject.loader.find_for(object, soname)) {
+            Some(library) => too_old(object, soname, &library),
             None if has_stand_in(subject.contents, soname) => None,
             None if is_driver_library(soname) => Some(Finding::warning(
                 format!("{path} links {soname}, so it cannot start on a machine without the driver"),
@@ -63,16 +69,9 @@ fn unresolved(subject: &Subject, path: &str, elf: &Binary) -> Vec<Finding> {
     findings
 }
 
-fn too_old(path: &str, elf: &Binary, soname: &str, library: &Binary) -> Option<Finding> {
-    let mut lacking = Vec::new();
-    for (from, version) in &elf.needed_versions {
-        if from == soname && !library.defined_versions.contains(version) {
-            lacking.push(&**version);
-        }
-    }
-    lacking.sort_unstable();
-    // The loader checks versions only against a library that has some.
-    (!lacking.is_empty() && !library.defined_versions.is_empty()).then(|| {
+fn too_old(object: &Object, soname: &str, library: &Object) -> Option<Finding> {
+    let (path, lacking) = (&object.path, object.lacking_versions(soname, library.elf));
+    (!lacking.is_empty()).then(|| {
         Finding::error(
             format!("{path} needs {} of {soname}, and the image's is older", lacking.join(", ")),
             "use a newer base, or an older sysroot in `packages`, such as `sysroot_linux-64 2.28.*`",

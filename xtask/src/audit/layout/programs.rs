@@ -3,8 +3,8 @@
 use indexmap::IndexSet;
 
 use super::{Recipe, Subject, rebuild};
+use crate::audit::start::obstacle;
 use crate::image::conventions::GATE;
-use crate::image::script::Script;
 use crate::image::start::{self, MOST_INTERPRETERS};
 use crate::oci::file_name;
 use crate::support::finding::{Finding, Severity};
@@ -55,53 +55,4 @@ pub(super) fn check(subject: &Subject, recipe: &Recipe) -> Vec<Finding> {
 
 fn find(subject: &Subject, program: &str) -> Option<String> {
     start::find(subject.contents, &subject.image.config.config, program)
-}
-
-/// Why the file at `path` would not start.
-fn obstacle(subject: &Subject, path: &str, interpreters_left: usize) -> Option<Finding> {
-    let (file, target) = (subject.contents.file(path)?, subject.target);
-    let error = |problem: &str, hint: &str| {
-        Some(Finding::error(archfit::text::printable(&format!("{path} {problem}")), hint))
-    };
-    if let Some(other) = subject.loader.foreign_system(file) {
-        let hint = format!("ship its build for {target}");
-        return error(&format!("is a program for {other}, and the image is for {target}"), &hint);
-    }
-    let line = match &file.script {
-        Some(Script::Line(line)) => line,
-        Some(Script::AfterBom) => {
-            return error("has a byte order mark before its `#!`", "save it as UTF-8 without one");
-        }
-        // The C library hands any other file to the shell.
-        None if file.findings.binary().is_none() && find(subject, "/bin/sh").is_none() => {
-            let hint =
-                "start a script with `#!` and its interpreter; without a `base` there is no shell";
-            return error("is neither a program nor a script with a `#!` line", hint);
-        }
-        _ => return None,
-    };
-    if line.ends_with('\r') {
-        return error(
-            "has Windows line endings, so its `#!` line names nothing that can run",
-            "save it with LF, and keep it so with `eol=lf` in .gitattributes",
-        );
-    }
-    let Some(left) = interpreters_left.checked_sub(1) else {
-        return error("is a script whose interpreters are scripts without end", "name a program");
-    };
-    for (interpreter, found) in
-        start::interpreters(subject.contents, &subject.image.config.config, line)
-    {
-        let Some(found) = found else {
-            let hint = "use a `base` that has it; without one there is no shell and no Python";
-            return error(
-                &format!("is a script for {interpreter}, which is not in the image"),
-                hint,
-            );
-        };
-        if let Some(finding) = obstacle(subject, &found, left) {
-            return Some(finding);
-        }
-    }
-    None
 }

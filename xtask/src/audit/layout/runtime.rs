@@ -50,7 +50,7 @@ fn user(subject: &Subject, recipe: &Recipe) -> Vec<Finding> {
 /// A base that moves to another UID takes its files with it, and breaks users' volumes.
 fn base_user(subject: &Subject, recipe: &Recipe) -> Option<Finding> {
     let user = subject.image.config.config.labels.get(BASE_USER_LABEL)?;
-    let User { name, uid } = User::named(user, subject.contents);
+    let User { name, uid, .. } = User::named(user, subject.contents);
     let uid = &*uid.map_or(name, |uid| uid.to_string());
     let configured = recipe.variant.image.user;
     let expected = recipe.variant.base.as_ref().and_then(|base| base.user.as_deref());

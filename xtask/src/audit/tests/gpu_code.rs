@@ -57,7 +57,7 @@ fn a_rejected_list_comes_with_one_that_passes_and_with_the_waiver() {
 #[test]
 fn cusparselt_may_lack_the_gpus_on_which_it_is_not_called() {
     let holding = |archs| Case::cuda(archs, "").with("/libcusparseLt.so.0", gpu_code(&["80"], 525));
-    holding("[75, 80]").finds(&["warning: /libcusparseLt.so.0 has no code for 7.5"]);
+    holding("[75, 80]").finds(&[]);
     holding("[80, 90]").finds(&["error: /libcusparseLt.so.0 has no code for 9.0"]);
 }
 

@@ -61,8 +61,8 @@ fn symbol_versions_are_checked_as_the_loader_does() {
 fn the_driver_is_neither_shipped_nor_linked_and_can_be_loaded() {
     let cuda = Case::cuda("[80]", "");
     let ships = |path: &str, file: File| cuda.with(path, file).finds(&["the image ships"]);
-    ships("/opt/libcuda.so.1", data(""));
-    ships("/opt/renamed", library("libnvidia-ml.so.1"));
+    ships("/usr/lib64/libcuda.so.1", data(""));
+    ships("/usr/lib64/renamed", library("libnvidia-ml.so.1"));
     cuda.with("/opt/app", elf(needing("libcuda.so.1"))).finds(&["warning: /opt/app links libcuda"]);
     cuda.without("/usr/lib64/libdl.so.2").finds(&["libdl.so.2 is missing"]);
 }

@@ -164,6 +164,7 @@ fn file(mode: u32, edit: impl FnOnce(&mut FileFacts)) -> File {
         packages: Default::default(),
         findings: Default::default(),
         bytes: None,
+        loader_folders: Vec::new(),
     };
     edit(&mut facts);
     Arc::new(Entry { kind: Kind::File(Arc::new(facts)), mode, uid: 0, gid: 0 })
