@@ -18,7 +18,9 @@ const OPENERS: &[(&str, &[&str])] = &[
 ];
 
 /// Plug-ins that their hosts do without, by the start of their file names.
-const OPTIONAL: [&str; 5] = [
+const OPTIONAL: [&str; 6] = [
+    // PyTorch's module for NCCL's expert parallelism, whose library it does not require.
+    "_nccl_ep.",
     "libonnxruntime_providers_tensorrt",
     "libonnxruntime_providers_nv_tensorrt",
     "libcufile_rdma",

@@ -18,7 +18,7 @@ pub struct Findings {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) enum Item {
-    File(Facts),
+    File(Box<Facts>),
     /// A list of the files and folders of a Python distribution. Its path is one in the
     /// `.dist-info` folder, and the names start beside that folder.
     Installed(Vec<String>),
@@ -72,7 +72,7 @@ impl Findings {
 
     fn own(&self) -> Option<&Facts> {
         self.items.iter().find_map(|(path, item)| match item {
-            Item::File(facts) if path.is_empty() => Some(facts),
+            Item::File(facts) if path.is_empty() => Some(&**facts),
             _ => None,
         })
     }

@@ -100,7 +100,9 @@ impl Inspection {
 
     fn add_item(&mut self, path: String, item: Item) {
         match item {
-            Item::File(facts) => self.files.push(File { path, facts, own_modules: Vec::new() }),
+            Item::File(facts) => {
+                self.files.push(File { path, facts: *facts, own_modules: Vec::new() })
+            }
             Item::Installed(names) => self.distributions.add_list(&path, &names),
             Item::Wheel => self.distributions.add_wheel(&path),
             Item::Skipped { reason, may_hide_code } => {

@@ -167,7 +167,7 @@ impl<'a> Reader<'a> {
         }
         if facts.is_of_interest(path) {
             self.usage.keep(facts.size_in_memory());
-            self.add(path, Item::File(facts));
+            self.add(path, Item::File(Box::new(facts)));
         }
     }
 

@@ -143,6 +143,8 @@ impl Gaps {
             match subject.libraries.nearest(&from, soname) {
                 None => drop(self.linked.entry(from).or_default().insert(soname.to_owned())),
                 Some(_) if is_prepared || is_nvidias(&from) || loaded.contains(soname) => {}
+                // A wheel's vendored libraries inherit the RPATH of the module that loads them.
+                Some(path) if folder(path) == folder(&from) && from.contains("-packages/") => {}
                 Some(path) if is_program || is_cuda(soname) => {
                     self.add_off_path(from, soname, path)
                 }

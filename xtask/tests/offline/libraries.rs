@@ -92,6 +92,8 @@ fn a_library_that_is_opened_by_name_must_be_there() {
     let front =
         sound.stand_ins(&format!("{SITE}/ctranslate2.libs"), &["libcudnn-74a4c495.so.9.1.0"]);
     log.case("front", front.clone().stand_ins("/usr/lib", &["libcudnn_ops_infer.so.8"]), CLAIM, 1);
+    let linker = "ctranslate2.libs/libk.so";
+    let front = with_kernels(front, linker, "", &["libcudnn-74a4c495.so.9.1.0"]);
     log.case("parts", front.stand_ins("/usr/lib", &["libcudnn_ops.so.9"]), CLAIM, 0);
 
     let most = [
@@ -142,7 +144,9 @@ fn a_package_gets_the_cuda_that_it_was_built_for() {
         )
     };
     log.case("audio", audio("libcudart.so.12"), CLAIM, 1);
-    log.case("audio-sound", audio("libcudart.so.13"), CLAIM, 0);
+    let sound =
+        with_kernels(audio("libcudart.so.13"), "torch/_nccl_ep.so", "", &["libnccl_ep.so.0"]);
+    log.case("audio-sound", sound, CLAIM, 0);
 
     let provider = |image, name: &str, link| {
         with_kernels(image, &format!("onnxruntime/libonnxruntime_providers_{name}.so"), "", &[link])
