@@ -131,7 +131,8 @@ impl Draft<'_> {
         } else {
             let cause =
                 if has_library { "the driver sees no GPU" } else { "no NVIDIA driver is visible" };
-            let fix = "if this machine has an NVIDIA GPU, start the container with --gpus all";
+            let fix = "if this machine has an NVIDIA GPU, start the container with --gpus all, or with \
+                       --runtime nvidia -e NVIDIA_VISIBLE_DEVICES=all";
             self.on_cpu(State::NoGpu, cause, Some(fix.to_owned()));
         }
     }

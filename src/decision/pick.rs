@@ -97,7 +97,11 @@ pub fn pick(catalog: &Catalog, devices: &[Device], driver: Option<Branch>) -> Op
     let covered = gpus.iter().filter(|gpu| gpu.fits == Fit::Yes);
     let floor = covered.filter_map(|gpu| advice.variant.driver_needed(gpu.capability?)).max();
     let mut reason = match (floor, driver, advice.min_driver) {
-        _ if gpus.is_empty() => "no GPU is visible; in a container, pass --gpus all".to_owned(),
+        _ if gpus.is_empty() => {
+            "no GPU is visible; in a container, pass --gpus all, or --runtime nvidia \
+                                 -e NVIDIA_VISIBLE_DEVICES=all"
+                .to_owned()
+        }
         (None, ..) => format!("{} ({})", advice.dead_end(), names(false)),
         (_, Some(driver), Some(floor)) => {
             format!(

@@ -57,7 +57,7 @@ pub fn judge_on(cpu: Cpu, build: &Build, facts: &Facts, options: &Options) -> De
     if let (Platform::Arm64, State::NoGpu, Some(fix)) =
         (cpu.platform, decision.state, &mut decision.fix)
     {
-        *fix += ", or on a Jetson with --runtime nvidia";
+        *fix += "; a Jetson needs --runtime nvidia";
     }
     let (Some(needed), Some(level), true) = (needed, cpu.level, cpu.is_below(needed)) else {
         return decision;

@@ -17,7 +17,7 @@ use serde::{Deserialize, Serialize};
 use crate::binary;
 use crate::gpu::ArchList;
 
-pub(crate) use search::Search;
+pub(crate) use search::{MOST_ENTRIES, Search};
 pub(crate) use source::LARGEST_VIEW;
 pub(crate) use window::Window;
 

@@ -17,7 +17,7 @@ const LONGEST_MAGIC: usize = 8;
 const MOST_PASSES: usize = 8;
 
 /// Real libraries have a few thousand, and each is kept in memory.
-const MOST_ENTRIES: usize = 1_000_000;
+pub(crate) const MOST_ENTRIES: usize = 1_000_000;
 
 const FORMS: [Form; 3] = [Form::Fatbin, Form::Cubin, Form::Ptx];
 static MAGIC: LazyLock<[Finder; 3]> =
@@ -30,6 +30,8 @@ pub(crate) struct Search {
     pub(super) copies: HashSet<usize>,
     /// Whether a module began well and then could not be read to its end, or the search gave up.
     pub found_damage: bool,
+    /// Whether it stopped at [`MOST_ENTRIES`].
+    pub has_too_many: bool,
     /// For each form, the offset before which no further module of that form starts.
     searched: [usize; 3],
     loose_hashes: HashSet<(usize, u32)>,
@@ -49,7 +51,7 @@ impl Search {
                 Form::Ptx => search.read_ptx(source, start),
             }
             if search.entries > MOST_ENTRIES {
-                search.found_damage = true;
+                (search.found_damage, search.has_too_many) = (true, true);
                 break;
             }
         }

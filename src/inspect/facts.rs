@@ -18,6 +18,9 @@ pub(super) struct Facts {
     pub compiler_release: Option<CudaVersion>,
     /// Whether some of it is missing or malformed.
     pub is_damaged: bool,
+    /// Whether it has more modules than are read.
+    #[serde(default)]
+    pub has_too_many: bool,
 }
 
 /// A file, and the path by which the user knows it.
@@ -61,6 +64,7 @@ impl Facts {
             || VersionedName::of(path).is_some_and(|library| library.stem == "nvrtc");
         Self {
             is_damaged: search.found_damage || binary.as_ref().is_some_and(|file| file.is_damaged),
+            has_too_many: search.has_too_many,
             code: GpuCode::found_by(search, file),
             compiler_release: is_compiler.then(|| release(start)).flatten(),
             binary,

@@ -38,7 +38,7 @@ use judge::Case;
 pub use findings::{Findings, Skipped};
 pub use question::Question;
 #[doc(hidden)]
-pub use read::{LARGEST_ARCHIVE, TarMember, for_each_tar_member};
+pub use read::{LARGEST_ARCHIVE, MOST_KEPT, TarMember, for_each_tar_member};
 pub use render::align;
 pub use report::{Cause, FileReport, PtxFloor, Reason, Report, Row, Verdict};
 

@@ -53,3 +53,10 @@ fn a_bomb_of_modules_is_not_kept() {
     let report = report(&gzip(&fatbin(&[]).repeat(1_000_100)));
     assert_eq!(report["generations"][0]["verdict"], "unknown");
 }
+
+#[test]
+fn a_file_with_too_many_modules_is_not_called_damaged() {
+    let module = b".version 7.0\n.target sm_75\n.address_size 64\n\0";
+    let report = report(&module.repeat(1_000_001));
+    assert_eq!(report["skipped"][0]["reason"], "it has more than 1000000 modules; split it");
+}

@@ -67,7 +67,12 @@ fn no_tag_is_said_to_work_on_a_driver_that_is_older_than_the_card() {
 #[test]
 fn the_reason_says_what_is_left_to_do_and_warns_if_anything_is() {
     for (gpus, driver, warn, reason) in [
-        (&[][..], None, false, "no GPU is visible; in a container, pass --gpus all"),
+        (
+            &[][..],
+            None,
+            false,
+            "no GPU is visible; in a container, pass --gpus all, or --runtime nvidia -e NVIDIA_VISIBLE_DEVICES=all",
+        ),
         (&["8.6"], Some(580), false, "it fits card 8.6"),
         (&["6.1"], None, false, "it fits card 6.1, and needs a driver from 525 to 580"),
         (&["3.7"], Some(470), true, "no GPU variant can use this GPU (card 3.7)"),

@@ -85,6 +85,6 @@ fn an_arm_machine_without_a_driver_is_told_what_a_jetson_needs() {
         let build = Build::Packed(catalog_of_two_platforms("cuda"));
         judge_on(cpu, &build, &facts(&host), &Options::default()).fix.unwrap()
     };
-    assert!(fix(ARM).ends_with("--gpus all, or on a Jetson with --runtime nvidia"));
-    assert!(fix(NEW).ends_with("--gpus all"));
+    assert!(fix(ARM).ends_with("=all; a Jetson needs --runtime nvidia"));
+    assert!(fix(NEW).ends_with("--runtime nvidia -e NVIDIA_VISIBLE_DEVICES=all"));
 }

@@ -10,8 +10,8 @@ pub(super) const MOST_MEMBERS: usize = 4_000_000;
 pub(super) const LONGEST_PATH: usize = 4096;
 /// Each archive and each compression counts: a wheel in a tarball in a conda package is at 6.
 pub(super) const DEEPEST: usize = 8;
-/// Of names and other facts, which stay in memory until the verdict.
-const MOST_KEPT: usize = 128 << 20;
+/// The most bytes of names and other facts, which stay in memory until the verdict.
+pub const MOST_KEPT: usize = 128 << 20;
 
 /// What one archive has used so far, with all archives inside it.
 #[derive(Default)]

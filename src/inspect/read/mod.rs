@@ -17,12 +17,13 @@ use std::io::{self, Read, Seek};
 use super::facts::Facts;
 use super::findings::{Findings, Item};
 use super::mapping;
+use crate::gpu_code::MOST_ENTRIES;
 use crate::text::file_name;
 use format::{Format, START, read_start};
 use limits::{DEEPEST, Usage, refusal, require};
 
 pub(super) use disk::read_path;
-pub use limits::LARGEST_ARCHIVE;
+pub use limits::{LARGEST_ARCHIVE, MOST_KEPT};
 pub use tar_members::{TarMember, for_each_tar_member};
 
 /// Layers hide and replace each other's files, so reading them as archives would mislead.
@@ -162,7 +163,9 @@ impl<'a> Reader<'a> {
     }
 
     fn add_file(&mut self, path: &str, facts: Facts) {
-        if facts.is_damaged {
+        if facts.has_too_many {
+            self.skip(path, format!("it has more than {MOST_ENTRIES} modules; split it"), true);
+        } else if facts.is_damaged {
             self.skip(path, "part of it is cut off or damaged; download it again", true);
         }
         if facts.is_of_interest(path) {
