@@ -9,6 +9,7 @@ use super::Subject;
 use super::coverage::is_reached;
 use crate::config;
 use crate::image::conventions::is_in_pack;
+use crate::support::quote::shell_word;
 
 impl Subject<'_> {
     pub(super) fn how_to_waive(&self, path: &str) -> String {
@@ -18,10 +19,10 @@ impl Subject<'_> {
                 // Every distribution has a file of this name.
                 let record =
                     path.strip_suffix("/METADATA").map(|it| format!("*/{}/*", file_name(it)));
-                format!(
-                    "excuse it with --waive '{}=REASON'",
-                    record.as_deref().unwrap_or(file_name(path))
-                )
+                // An `=` would end the glob, and a control character cannot be pasted.
+                let glob = record.as_deref().unwrap_or(file_name(path));
+                let glob = glob.replace(|it: char| it == '=' || it.is_control(), "?");
+                format!("excuse it with --waive {}", shell_word(&format!("{glob}=REASON")))
             }
         }
     }

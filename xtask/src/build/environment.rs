@@ -13,6 +13,7 @@ use crate::config::Variant;
 use crate::image::conventions::PRIVATE_LIBRARY_FOLDER;
 use crate::platform::System;
 use crate::support::finding::Finding;
+use crate::support::quote::shell_word;
 use crate::support::{cache, files, progress};
 use crate::toolchain::{Prefix, Toolchain};
 use crate::workspace::{cargo, cpu_level};
@@ -289,8 +290,4 @@ pub(super) fn expand(value: &str, root: &Path, toolchain: &Toolchain) -> String 
 
 fn text(path: &Path) -> String {
     path.display().to_string()
-}
-
-fn shell_word(text: &str) -> String {
-    format!("'{}'", text.replace('\'', r"'\''"))
 }

@@ -14,6 +14,7 @@ use crate::image::conventions::{self, BIN_FOLDER, GATE, LAYER_ANNOTATION};
 use crate::image::loader;
 use crate::oci::Image;
 use crate::oci::spec::{Annotations, ImageConfig, RootFs, RunConfig};
+use crate::support::url::{Url, without_secrets};
 use crate::workspace::Checkout;
 use crate::workspace::Project;
 
@@ -92,10 +93,11 @@ fn start(image: &config::ImageSettings) -> (Vec<String>, Vec<String>) {
 fn environment(variant: &Variant, base: &RunConfig, contents: &Contents) -> Vec<String> {
     let mut variables: BTreeMap<&str, String> =
         base.variables().into_iter().map(|(name, value)| (name, value.to_owned())).collect();
+    // Where NVIDIA's runtime is the default, a base's `all` hands every GPU to a pod that asked for none.
+    variables.remove("NVIDIA_VISIBLE_DEVICES");
     let defaults = [
         Some(("PATH", DEFAULT_PATH)),
         Some(("NVIDIA_DRIVER_CAPABILITIES", "compute,utility")),
-        variant.gpu.as_ref().map(|_| ("NVIDIA_VISIBLE_DEVICES", "all")),
         variant.image.ca_certificates.then_some(("SSL_CERT_FILE", CA_BUNDLE)),
     ];
     for (name, value) in defaults.into_iter().flatten() {
@@ -139,6 +141,7 @@ fn labels(
     let base_digest = base_name.as_ref().and(base).map(|base| base.digest().to_string());
     let base = base.map(|base| base.config.config.clone()).unwrap_or_default();
     let package = project.main_package()?;
+    let source = package.and_then(|package| package.repository.as_deref()).map(Url::new);
     let repository = &catalog.repository;
     let standard = [
         ("title", repository.rsplit('/').next().map(str::to_owned)),
@@ -147,7 +150,7 @@ fn labels(
         ("revision", checkout.commit.clone()),
         ("description", package.and_then(|package| package.description.clone())),
         ("licenses", package.and_then(|package| package.license.clone())),
-        ("source", package.and_then(|package| package.repository.clone())),
+        ("source", source.map(|url| url.to_string())),
         ("base.name", base_name),
         ("base.digest", base_digest),
     ];
@@ -159,6 +162,9 @@ fn labels(
             .filter_map(|(name, value)| Some((format!("{STANDARD_LABEL}{name}"), value?))),
     );
     labels.extend(variant.image.labels.clone());
+    for value in labels.values_mut() {
+        *value = without_secrets(value).into_owned();
+    }
     labels.insert(conventions::VARIANT_LABEL.to_owned(), variant.name.clone());
     labels.insert(conventions::CATALOG_LABEL.to_owned(), serde_json::to_string(catalog)?);
     if let Some(user) = base.user.clone().filter(|user| !user.is_empty()) {

@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 use super::candidate::Candidate;
 use crate::config;
 use crate::oci::Digest;
+use crate::support::url::Url;
 
 pub(super) const PREDICATE_TYPE: &str = "https://slsa.dev/provenance/v1";
 /// docs/releasing.md says what the parameters of this type mean.
@@ -49,7 +50,7 @@ fn dependencies(candidate: &Candidate) -> Vec<Value> {
     let commit = source.commit.iter().map(|commit| {
         let mut resource = json!({ "name": "source", "digest": { "gitCommit": commit } });
         if let Some(url) = candidate.standard_label("source") {
-            resource["uri"] = format!("git+{}", without_login(url)).into();
+            resource["uri"] = format!("git+{}", Url::new(url)).into();
         }
         resource
     });
@@ -69,21 +70,4 @@ fn dependencies(candidate: &Candidate) -> Vec<Value> {
 
 fn resource(name: &str, digest: &Digest) -> Value {
     json!({ "name": name, "digest": { "sha256": digest.hex() } })
-}
-
-fn without_login(url: &str) -> String {
-    let Some((scheme, rest)) = url.split_once("://") else { return url.to_owned() };
-    let authority = rest.split('/').next().unwrap_or(rest);
-    format!("{scheme}://{}", &rest[authority.rfind('@').map_or(0, |at| at + 1)..])
-}
-
-#[cfg(test)]
-mod tests {
-    use super::without_login;
-
-    #[test]
-    fn a_source_url_loses_its_login() {
-        assert_eq!(without_login("https://me:secret@example.org/a@b"), "https://example.org/a@b");
-        assert_eq!(without_login("https://example.org/a@b"), "https://example.org/a@b");
-    }
 }

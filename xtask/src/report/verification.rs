@@ -15,6 +15,7 @@ use crate::image::program::{Program, Run};
 use crate::image::record::Evidence;
 use crate::oci::Digest;
 use crate::report::gpu_table;
+use crate::support::quote::{as_code, as_text};
 use crate::trial::foreign::{Launch, Tried};
 
 /// More names than this are left to the JSON.
@@ -155,7 +156,7 @@ impl Verification {
             } else {
                 String::new()
             };
-            let _ = writeln!(text, "  - {title}: {}{rest}", printable(&names.join(", ")));
+            let _ = writeln!(text, "  - {}: {}{rest}", shown(&title), shown(&names.join(", ")));
         }
     }
 }
@@ -237,7 +238,7 @@ impl ImageReport {
             (Evidence::Launched { gpu }, ..) => {
                 format!("inspected, and the probe was launched on {gpu}")
             }
-            (_, _, Some(why)) => format!("inspected only; the launch was skipped: {why}"),
+            (_, _, Some(why)) => format!("inspected only; the launch was skipped: {}", shown(why)),
             (_, "failed", _) => "inspected only; the launch failed".to_owned(),
             _ => "inspected".to_owned(),
         };
@@ -245,32 +246,32 @@ impl ImageReport {
         let claim = self.claim.as_deref().unwrap_or("nothing");
         let _ = writeln!(
             text,
-            "- `{}`\n  - platform: {}\n  - claims: {claim}\n  - covers: {covers}\n  - UID: {uid}\n  - evidence: {evidence}",
-            self.image,
-            printable(&self.platform)
+            "- {}\n  - platform: {}\n  - claims: {claim}\n  - covers: {covers}\n  - UID: {uid}\n  - evidence: {evidence}",
+            as_code(&self.image),
+            shown(&self.platform)
         );
         if !self.gpu_code_in.is_empty() {
-            let names = Vec::from_iter(self.gpu_code_in.iter().map(|name| code(name)));
+            let names = Vec::from_iter(self.gpu_code_in.iter().map(|name| as_code(name)));
             let _ = writeln!(text, "  - GPU code in: {}", names.join(", "));
         }
         if let (Some(level), Some(path)) = (self.cpu_level, &self.cpu_level_set_by) {
-            let _ = writeln!(text, "  - CPU: {level} ({}), for {}", level.adds(), code(path));
+            let _ = writeln!(text, "  - CPU: {level} ({}), for {}", level.adds(), as_code(path));
         }
         for note in &self.notes {
             let _ = writeln!(text, "  - note: {note}");
         }
         if let Some(run) = &self.run {
             if run.gpus.iter().any(|row| row.capability.is_some()) {
-                let _ = writeln!(text, "  - program: {}", self.program);
+                let _ = writeln!(text, "  - program: {}", shown(&self.program.to_string()));
             }
             for row in &run.gpus {
-                let _ = writeln!(text, "  - run {}", printable(&row.to_string()));
+                let _ = writeln!(text, "  - run {}", shown(&row.to_string()));
             }
         }
     }
 }
 
-/// A name from the image, which neither a terminal nor a page then reads as anything but text.
-fn code(name: &str) -> String {
-    format!("`{}`", printable(name).replace('`', "'"))
+/// For what comes from an image: the report goes to a terminal, and into a job's summary.
+fn shown(text: &str) -> String {
+    as_text(&printable(text))
 }

@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::support::hint;
 use crate::support::progress::{self, printable_lines};
+use crate::support::url::without_secrets;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -44,8 +45,8 @@ impl Finding {
             variant: None,
             platform: None,
             file: None,
-            message: message.into(),
-            hint: hint.into(),
+            message: without_secrets(&message.into()).into_owned(),
+            hint: without_secrets(&hint.into()).into_owned(),
         }
     }
 

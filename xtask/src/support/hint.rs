@@ -3,6 +3,8 @@
 use std::error::Error;
 use std::fmt;
 
+use crate::support::url::without_secrets;
+
 /// An error that says what to do about it.
 #[derive(Debug)]
 pub struct Hinted {
@@ -12,7 +14,9 @@ pub struct Hinted {
 }
 
 pub fn hinted(message: impl fmt::Display, hint: impl fmt::Display) -> Hinted {
-    Hinted { message: message.to_string(), hint: hint.to_string(), cause: None }
+    let [message, hint] =
+        [message.to_string(), hint.to_string()].map(|text| without_secrets(&text).into_owned());
+    Hinted { message, hint, cause: None }
 }
 
 /// Where to read a page of the manual, such as `config.md`. The user's repository does not have it.
@@ -55,7 +59,7 @@ impl Hinted {
 pub fn message_of(error: &anyhow::Error) -> String {
     let without_hint = |cause: &(dyn Error + 'static)| match cause.downcast_ref::<Hinted>() {
         Some(hinted) => hinted.message.clone(),
-        None => cause.to_string(),
+        None => without_secrets(&cause.to_string()).into_owned(),
     };
     let mut causes: Vec<String> = error.chain().map(without_hint).collect();
     causes.dedup();

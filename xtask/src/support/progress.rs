@@ -8,6 +8,8 @@ use std::time::{Duration, Instant};
 use archfit::text::printable;
 use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
 
+use crate::support::url::without_secrets;
+
 static BARS: LazyLock<MultiProgress> = LazyLock::new(MultiProgress::new);
 /// A step that took at least this long gets a closing line with its time.
 const NOTEWORTHY: Duration = Duration::from_secs(5);
@@ -26,6 +28,7 @@ pub fn line(text: impl Display) {
 
 /// Only for what a compiler rendered for this terminal.
 pub fn coloured_line(text: &str) {
+    let text = without_secrets(text);
     BARS.suspend(|| drop(io::stderr().write_all(format!("{text}\n").as_bytes())));
 }
 

@@ -2,31 +2,28 @@
 
 use std::borrow::Cow;
 use std::collections::{HashMap, HashSet};
-use std::env;
 use std::path::Path;
 use std::slice;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Result, anyhow};
 use archfit::gpu::CudaVersion;
 use rattler::install::{Installer, Reporter, Transaction};
 use rattler::package_cache::PackageCache;
 use rattler_conda_types::{
-    Channel, ChannelConfig, GenericVirtualPackage, MatchSpec, PrefixRecord, RepoDataRecord, Subdir,
-    Version,
+    GenericVirtualPackage, MatchSpec, PrefixRecord, RepoDataRecord, Subdir, Version,
 };
 use rattler_repodata_gateway::Gateway;
 use rattler_solve::{SolverImpl, SolverTask, resolvo};
 use tokio::runtime::Runtime;
 
+use super::mirror::{self, channel};
 use crate::config::Spec;
 use crate::locks::Package;
 use crate::platform::System;
 use crate::support::hint::{Explain, hinted};
 
-/// The URL that the channels' names are appended to.
-pub(super) const MIRROR_VARIABLE: &str = "ARCHFIT_CONDA_MIRROR";
 const CHANNEL: &str = "conda-forge";
 /// What packages may assume of the machine. Fixed, so that every machine writes the same lock.
 const VIRTUAL_PACKAGES: [(&str, &str); 3] =
@@ -68,7 +65,8 @@ pub struct Solver {
 impl Solver {
     /// For packages that run on `system`.
     pub fn new(cache: &Path, system: System) -> Result<Self> {
-        let gateway = Gateway::builder().with_cache_dir(cache.join("repodata")).finish();
+        let gateway = Gateway::builder().with_client(mirror::client()?);
+        let gateway = gateway.with_cache_dir(cache.join("repodata")).finish();
         Ok(Self { runtime: Runtime::new()?.into(), gateway, system, limits: Vec::new() })
     }
 
@@ -101,7 +99,7 @@ impl Solver {
         let available = (self.runtime.block_on(query.into_future())).explain(|| {
             hinted(
                 format!("cannot read {CHANNEL}"),
-                format!("behind a mirror, set {MIRROR_VARIABLE}"),
+                format!("behind a mirror, set {}", mirror::VARIABLE),
             )
         })?;
         let available = available.iter().flat_map(|repodata| repodata.iter());
@@ -223,22 +221,13 @@ pub(super) fn install(
     let records: Vec<RepoDataRecord> =
         packages.iter().map(|package| download_record(package)).collect::<Result<_>>()?;
     let installer = Installer::new()
+        .with_download_client(mirror::client()?)
         .with_package_cache(PackageCache::new(cache.join("packages")))
         .with_target_platform(system.conda_subdir.parse()?)
         .with_execute_link_scripts(false)
         .with_reporter(Counter { done: AtomicUsize::new(0), total: records.len(), report });
     Runtime::new()?.block_on(installer.install(prefix, records))?;
     Ok(())
-}
-
-fn channel(name: &str) -> Result<Channel> {
-    let mut config = ChannelConfig::default_with_root_dir("/".into());
-    if let Some(mirror) = env::var(MIRROR_VARIABLE).ok().filter(|mirror| !mirror.is_empty()) {
-        let url = format!("{}/", mirror.trim_end_matches('/'));
-        config.channel_alias =
-            url.parse().with_context(|| format!("{MIRROR_VARIABLE} is not a URL"))?;
-    }
-    Ok(Channel::from_str(name, &config)?)
 }
 
 fn locked(record: &RepoDataRecord) -> Result<Package> {

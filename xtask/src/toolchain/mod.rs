@@ -5,6 +5,7 @@
 
 mod conda;
 mod kit;
+mod mirror;
 mod tools;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -141,7 +142,7 @@ impl Prefix {
                 || {
                     hinted(
                         format!("cannot install {label}"),
-                        format!("run it again; behind a mirror, set {}", conda::MIRROR_VARIABLE),
+                        format!("run it again; behind a mirror, set {}", mirror::VARIABLE),
                     )
                 },
             )?;
