@@ -25,7 +25,7 @@ use anyhow::{Context, Result};
 use crate::config::{Tags, Variant};
 use crate::engine::EngineChoice;
 use crate::image::contents::Reader;
-use crate::image::conventions::{BIN_FOLDER, GATE, OWN_CODE_LABEL};
+use crate::image::conventions::{BIN_FOLDER, FILES_LAYER, GATE, OWN_CODE_LABEL};
 use crate::image::record::{Built, Source};
 use crate::locks::Lock;
 use crate::oci::{Node, Tree};
@@ -34,7 +34,7 @@ use crate::support::finding::Finding;
 use crate::support::{files, progress};
 use crate::toolchain::Toolchain;
 use crate::workspace::{Checkout, Project};
-use extra_files::{ExtraFiles, Surroundings};
+use extra_files::Surroundings;
 use kernels::Kernels;
 use layers::LayerCache;
 use layout::Assembled;
@@ -126,9 +126,8 @@ impl<'a> Builder<'a> {
         }
         let mut stack = Stack::new(&self.layers, self.reader, toolchain, base.as_ref())?;
         let image = Surroundings { variant, base: stack.contents(), binaries: &binaries };
-        let ExtraFiles { tree: extra_files, warnings } =
-            extra_files::collect(paths, toolchain, &image)?;
-        warn_once(&mut self.warnings, warnings);
+        let checkout = std::ptr::eq(project, self.original).then_some(&self.checkout);
+        let extra_files = extra_files::collect(paths, checkout, toolchain, &image)?;
         let libraries = libraries::collect(variant, toolchain, &compiled, &extra_files)?;
         binaries.0.extend(libraries.of_builds.0);
         let shipped = [&libraries.glibc, &libraries.shared, &libraries.own, &extra_files];
@@ -142,7 +141,7 @@ impl<'a> Builder<'a> {
         stack.push_libraries("libraries", libraries.shared)?;
         stack.push_libraries("variant libraries", libraries.own)?;
         stack.push("user", skeleton::user(variant, stack.contents()))?;
-        stack.push("files", extra_files)?;
+        stack.push(FILES_LAYER, extra_files)?;
         stack.push("licences", components)?;
         let gate = binaries.0.remove_entry(&format!("{BIN_FOLDER}/{GATE}"));
         stack.push("gate", Tree(gate.into_iter().collect()))?;

@@ -19,7 +19,8 @@ pub(super) struct Args {
 pub(super) fn run(project: &Project, args: &Args, report: &mut Report) -> Result<()> {
     let _exclusive = project.paths.exclusive()?;
     let mut images = open_built(project, &args.variants, args.only)?;
-    report.warnings = checks::audit_all(project, &mut images, &Reader::default(), Reuse::Never)?;
-    report.summary = Some(Summary::new(project, &images)?);
+    let reader = Reader::default();
+    report.warnings = checks::audit_all(project, &mut images, &reader, Reuse::Never)?;
+    report.summary = Some(Summary::new(project, &images, &reader)?);
     Ok(())
 }

@@ -59,7 +59,7 @@ pub(super) fn run(project: &Project, args: &Args, report: &mut Report) -> Result
     report.warnings.extend(builder.finish()?);
 
     let result = run_checks(project, args, &mut images, &reader, report);
-    report.summary = Some(Summary::new(project, &images)?);
+    report.summary = Some(Summary::new(project, &images, &reader)?);
     result
 }
 

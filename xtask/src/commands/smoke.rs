@@ -44,6 +44,6 @@ pub(super) fn run(project: &Project, args: &Args, report: &mut Report) -> Result
         options,
         Reuse::Never,
     )?);
-    report.summary = Some(Summary::new(project, &images)?);
+    report.summary = Some(Summary::new(project, &images, &reader)?);
     Ok(())
 }

@@ -122,10 +122,13 @@ pub struct Healthcheck {
 
 /// A file or folder of the workspace to put in the image.
 #[derive(Clone, Debug, Deserialize)]
-#[serde(deny_unknown_fields)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub struct ExtraFile {
     pub from: String,
     pub to: Destination,
+    /// Whether a link out of `from` may lead to a file that git does not track.
+    #[serde(default)]
+    pub follow_links: bool,
 }
 
 /// Excuses the audit's findings about the files that match a glob.

@@ -28,6 +28,8 @@ pub const OWN_CODE_LABEL: &str = "dev.archfit.own-code";
 pub const BASE_USER_LABEL: &str = "dev.archfit.base.user";
 /// On each layer that archfit wrote, with what it holds.
 pub const LAYER_ANNOTATION: &str = "dev.archfit.layer";
+/// What that annotation calls the layer of `image.files`.
+pub const FILES_LAYER: &str = "files";
 
 /// What libcuda links, whether or not anything in the image does.
 pub const DRIVER_NEEDS: [&str; 5] =

@@ -5,16 +5,22 @@ use std::path::PathBuf;
 use anyhow::Result;
 use archfit::catalog::Catalog;
 use archfit::cpu::Platform;
+use archfit::text::printable;
 use serde::Serialize;
 
 use crate::config::Variant;
+use crate::image::contents::Reader;
+use crate::image::conventions::{FILES_LAYER, LAYER_ANNOTATION};
 use crate::image::program::{Program, Reach, Run};
 use crate::image::record::{Built, Proof};
 use crate::image::{conventions, platforms};
-use crate::oci::Digest;
+use crate::oci::{Change, Digest, Image, Kind};
 use crate::report::gpu_table;
 use crate::support::size::ByteSize;
 use crate::workspace::Project;
+
+/// More than this are left to the JSON.
+const MOST_FILES: usize = 20;
 
 #[derive(Serialize)]
 pub struct Summary {
@@ -34,6 +40,8 @@ struct ImageSummary {
     digest: Digest,
     /// Compressed, in bytes.
     size: u64,
+    /// The files and links that `image.files` copied, by their paths in the image.
+    files: Vec<String>,
     #[serde(flatten)]
     evidence: Option<Proof>,
     #[serde(flatten)]
@@ -46,7 +54,7 @@ struct ImageSummary {
 }
 
 impl Summary {
-    pub fn new(project: &Project, images: &[(&Variant, Built)]) -> Result<Self> {
+    pub fn new(project: &Project, images: &[(&Variant, Built)], reader: &Reader) -> Result<Self> {
         let mut catalog = project.catalog()?;
         let mut summaries = Vec::new();
         for (variant, built) in images {
@@ -62,6 +70,7 @@ impl Summary {
                 tags: own.all_tags(),
                 digest: built.image.digest().clone(),
                 size: built.image.compressed_size(),
+                files: copied_files(&built.image, reader),
                 evidence: built.record.proof(),
                 program: built.record.program().cloned(),
                 run: built.record.run.clone(),
@@ -95,6 +104,13 @@ impl Summary {
             for (index, row) in image.run.iter().flat_map(|run| &run.gpus).enumerate() {
                 text += &format!("  {:10}{row}\n", if index == 0 { "run" } else { "" });
             }
+            for (index, path) in image.files.iter().take(MOST_FILES).enumerate() {
+                text +=
+                    &format!("  {:10}{}\n", if index == 0 { "files" } else { "" }, printable(path));
+            }
+            if let rest @ 1.. = image.files.len().saturating_sub(MOST_FILES) {
+                text += &format!("  {:10}and {rest} more that --json lists\n", "");
+            }
             text += "\n";
         }
         text += &gpu_table::text(&self.catalog);
@@ -112,4 +128,23 @@ impl Summary {
         }
         text
     }
+}
+
+/// Read from the layer, so that it is what ships. The audit reports a layer that cannot be read.
+fn copied_files(image: &Image, reader: &Reader) -> Vec<String> {
+    let mut files = Vec::new();
+    for layer in image.layers() {
+        if layer.descriptor.annotations.get(LAYER_ANNOTATION).is_some_and(|it| it == FILES_LAYER)
+            && let Ok(changes) = reader.layer(&image.layout, &layer)
+        {
+            for change in changes.iter() {
+                if let Change::Put(path, entry) = change
+                    && !matches!(entry.kind, Kind::Folder)
+                {
+                    files.push(path.clone());
+                }
+            }
+        }
+    }
+    files
 }

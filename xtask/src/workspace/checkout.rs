@@ -51,6 +51,11 @@ impl Checkout {
         })
     }
 
+    /// What the workspace's repository and its submodules track.
+    pub fn tracked(&self) -> BTreeSet<&Path> {
+        self.tracked.iter().map(|(path, _)| &**path).collect()
+    }
+
     pub fn is_dirty(&self) -> bool {
         self.commit.is_none() || self.uncommitted.is_dirty()
     }
@@ -133,7 +138,12 @@ impl Uncommitted {
     }
 
     pub fn is_dirty(&self) -> bool {
-        self.0.values().any(|file| file.kind != Kind::Named)
+        self.dirty().next().is_some()
+    }
+
+    /// Those that git would commit.
+    pub fn dirty(&self) -> impl Iterator<Item = &str> {
+        self.0.iter().filter(|(_, file)| file.kind != Kind::Named).map(|(path, _)| &**path)
     }
 
     /// The paths that are not in `now` as they were here.

@@ -17,6 +17,7 @@ pub struct Dockerignore {
 }
 
 struct Rule {
+    pattern: String,
     /// Matches the paths that the line names, and everything below them.
     paths: Regex,
     is_exception: bool,
@@ -40,15 +41,25 @@ impl Dockerignore {
                 continue;
             }
             let exception = pattern.strip_prefix('!').map(str::trim);
-            let paths = compile(&clean(exception.unwrap_or(pattern))).explain(|| {
+            let cleaned = clean(exception.unwrap_or(pattern));
+            let paths = compile(&cleaned).explain(|| {
                 hinted(
                     format!("{FILE}:{number}: `{pattern}` is not a pattern"),
                     "close each `[`, or write it as `\\[`",
                 )
             })?;
-            rules.push(Rule { paths, is_exception: exception.is_some() });
+            rules.push(Rule { pattern: cleaned, paths, is_exception: exception.is_some() });
         }
         Ok(Self { rules })
+    }
+
+    /// Without the lines that leave out `folder` itself, unless an exception picks from it.
+    pub fn sparing(mut self, folder: &str) -> Self {
+        let inside = format!("{folder}/");
+        if !self.rules.iter().any(|rule| rule.is_exception && rule.pattern.starts_with(&inside)) {
+            self.rules.retain(|rule| rule.is_exception || !rule.paths.is_match(folder));
+        }
+        self
     }
 
     /// `path` starts at the root. The last line that matches decides.

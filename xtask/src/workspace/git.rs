@@ -6,10 +6,11 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 
 use crate::config;
 use crate::support::finding::Finding;
+use crate::support::hint::{Explain, hinted};
 use crate::support::progress;
 
 #[derive(Clone, Default)]
@@ -85,14 +86,47 @@ pub(super) fn tracked(top: &Path) -> BTreeSet<PathBuf> {
 }
 
 /// Below `folder`. A folder that is ignored whole stands for all that it holds.
-pub fn ignored(folder: &Path) -> BTreeSet<PathBuf> {
+pub(super) fn ignored(folder: &Path) -> BTreeSet<PathBuf> {
     list(folder, &["--others", "--ignored", "--exclude-standard", "--directory"])
+}
+
+/// Like [`ignored`], for a caller that must not take git's silence for an answer.
+pub(super) fn ignored_or_fail(folder: &Path) -> Result<BTreeSet<PathBuf>> {
+    if !folder.ancestors().any(|folder| folder.join(".git").exists()) {
+        return Ok(BTreeSet::new());
+    }
+    const PROBLEM: &str = "git cannot say which of its files are ignored";
+    let found = git(folder).args(["rev-parse", "--git-dir"]).output();
+    let found = found.explain(|| hinted(PROBLEM, "install git"))?;
+    if !found.status.success() {
+        let Some(refusal) = refusal(&found) else { return Ok(BTreeSet::new()) };
+        bail!(hinted(format!("{PROBLEM}: {}", first_line(&found)), refusal.hint));
+    }
+    let mut list = git(folder);
+    list.args(["ls-files", "-z", "--others", "--ignored", "--exclude-standard"]);
+    let listing = list.output().context("cannot run git")?;
+    ensure!(
+        listing.status.success(),
+        hinted(format!("{PROBLEM}: {}", first_line(&listing)), "run `git status` to see why")
+    );
+    Ok(paths_in(folder, &listing.stdout))
+}
+
+/// Whether a rule of its own repository names the folder, or one above it.
+pub(super) fn ignores_folder(folder: &Path) -> bool {
+    let (Some(parent), Some(name)) = (folder.parent(), folder.file_name()) else { return false };
+    let mut check = git(parent);
+    check.args(["check-ignore", "--quiet", "--no-index"]).arg(Path::new(".").join(name));
+    !folder.join(".git").exists() && check.output().is_ok_and(|answer| answer.status.success())
 }
 
 /// Empty outside a repository.
 fn list(folder: &Path, options: &[&str]) -> BTreeSet<PathBuf> {
     let listing = git(folder).args(["ls-files", "-z"]).args(options).output();
-    let listing = listing.map(|output| output.stdout).unwrap_or_default();
+    paths_in(folder, &listing.map(|output| output.stdout).unwrap_or_default())
+}
+
+fn paths_in(folder: &Path, listing: &[u8]) -> BTreeSet<PathBuf> {
     let names = listing.split(|&byte| byte == 0).filter(|name| !name.is_empty());
     names.map(|name| folder.join(OsStr::from_bytes(name))).collect()
 }

@@ -10,16 +10,16 @@ use archfit_xtask::oci::{Filesystem, Kind};
 use crate::image;
 use crate::support::{Run, Workspace};
 
-fn shipping(entries: &str) -> Workspace {
+pub fn shipping(entries: &str) -> Workspace {
     Workspace::gate_only(&format!("image: {{ files: [{entries}] }}"))
 }
 
-fn build(workspace: &Workspace) -> Run {
+pub fn build(workspace: &Workspace) -> Run {
     workspace.run_without_engine(&["images", "cpu", "--no-smoke"])
 }
 
 /// What is below `folder`: a file's text, `-> target` for a link, or the owner of a folder.
-fn listing(workspace: &Workspace, folder: &str) -> BTreeMap<String, String> {
+pub fn listing(workspace: &Workspace, folder: &str) -> BTreeMap<String, String> {
     let (image, mut contents) = (image(workspace, "cpu"), Filesystem::default());
     for layer in image.layers() {
         let read = |path: &str, _, file: &mut dyn std::io::Read| {
@@ -86,7 +86,7 @@ fn a_file_goes_into_a_folder_and_never_takes_its_place() {
 #[ignore = "needs the toolchain and Docker: run `cargo xtask ci`"]
 fn no_link_dangles_in_the_image() {
     // As Hugging Face's cache lays a model out.
-    let workspace = shipping("{ from: hub/snapshots/1, to: /model }");
+    let workspace = shipping("{ from: hub/snapshots/1, to: /model, follow-links: true }");
     workspace.write("hub/blobs/f00", "weights");
     workspace.write("hub/tokenizer/vocab", "words");
     workspace.write("hub/snapshots/1/README", "text");
@@ -130,13 +130,14 @@ fn the_root_ships_without_git_the_target_folder_and_what_docker_ignores() {
     for path in [".env", "logs/keep.log", "logs/named.log", "logs/other.log", "sub/a.key"] {
         workspace.write(path, "x");
     }
-    for path in ["sub/.git", "sub/target/CACHEDIR.TAG", "hub/CACHEDIR.TAG"] {
+    for path in ["sub/target/CACHEDIR.TAG", "hub/CACHEDIR.TAG"] {
         workspace.write(path, "x");
     }
     Run::of(Command::new("git").arg("init").current_dir(workspace.path(""))).succeeds();
-    let report = workspace.run_without_engine(&["images", "cpu", "--no-smoke", "--json"]);
-    let warning = &report.succeeds().json()["findings"][0]["message"];
-    assert!(warning.as_str().unwrap().ends_with("that git ignores: .env"), "{warning}");
+    workspace.write("sub/.git", "gitdir: ../.git");
+    build(&workspace).fails_with(&["it holds what git ignores: .env\n"]);
+    workspace.edit("docker/images.yaml", "files: [", "files: [{ from: .env, to: /app/ }, ");
+    build(&workspace).succeeds();
     let shipped = Vec::from_iter(listing(&workspace, "/app/").into_keys());
     let expected = ".env hub hub/CACHEDIR.TAG logs logs/keep.log named.log sub";
     assert_eq!(shipped.join(" "), expected);
@@ -171,8 +172,8 @@ fn libraries_that_find_each_other_ship_once() {
 
 #[test]
 #[ignore = "needs the toolchain and Docker: run `cargo xtask ci`"]
-fn a_file_that_a_program_replaces_is_named() {
+fn a_file_that_a_program_would_replace_is_refused() {
     let workspace = shipping("{ from: script, to: /usr/local/bin/archfit }");
     workspace.write("script", "text");
-    build(&workspace).succeeds().logs(&["writes /usr/local/bin/archfit, but the program"]);
+    build(&workspace).fails_with(&["writes /usr/local/bin/archfit, but the program"]);
 }

@@ -12,6 +12,7 @@ mod files;
 mod interrupts;
 mod own_code;
 mod per_arch;
+mod secrets;
 mod server;
 mod shipped;
 mod smoke;

@@ -1,10 +1,12 @@
 //! `image.files`: files and folders of this machine, put in the image as a Dockerfile's COPY would.
 
-mod ignored;
+mod folder;
+mod screen;
 mod walk;
 
+use std::collections::BTreeSet;
 use std::os::unix::fs::PermissionsExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 
@@ -13,15 +15,14 @@ use super::skeleton::{self, CA_BUNDLE};
 use crate::config::{ExtraFile, Variant};
 use crate::image::contents::Contents;
 use crate::oci::{Content, Kind, Node, Tree};
-use crate::support::finding::Finding;
 use crate::support::hint::{Explain, hinted};
 use crate::toolchain::Toolchain;
-use crate::workspace::Paths;
+use crate::workspace::{Checkout, Paths};
+use folder::Folder;
 use walk::{Found, Walk};
 
-pub(super) struct ExtraFiles {
-    pub tree: Tree,
-    pub warnings: Vec<Finding>,
+struct ExtraFiles {
+    tree: Tree,
 }
 
 /// The image that the files go into.
@@ -31,36 +32,65 @@ pub(super) struct Surroundings<'a> {
     pub binaries: &'a Tree,
 }
 
+/// The files that somebody has already chosen: those in the commit, in a locked package, or named
+/// by a `from`.
+struct Vouched<'a> {
+    /// `None` in a copy of the workspace, which has no git, and whose original has passed.
+    tracked: Option<BTreeSet<&'a Path>>,
+    toolchain: &'a Toolchain,
+    /// Each `from`, with no link in its path.
+    named: Vec<PathBuf>,
+}
+
+impl Vouched<'_> {
+    fn covers(&self, file: &Path) -> bool {
+        self.named.iter().any(|named| named == file) || self.has_any_in(file)
+    }
+
+    /// Whether `path` or something below it is tracked or locked.
+    fn has_any_in(&self, path: &Path) -> bool {
+        let Some(tracked) = &self.tracked else { return true };
+        tracked.range(path..).next().is_some_and(|next| next.starts_with(path))
+            || self.toolchain.prefixes().any(|prefix| prefix.holds(path))
+    }
+}
+
+/// `checkout` is `None` for a copy of a workspace that has been built.
 pub(super) fn collect(
     paths: &Paths,
+    checkout: Option<&Checkout>,
     toolchain: &Toolchain,
     image: &Surroundings,
-) -> Result<ExtraFiles> {
-    let mut files = ExtraFiles { tree: Tree::default(), warnings: Vec::new() };
+) -> Result<Tree> {
+    let mut files = ExtraFiles { tree: Tree::default() };
     if image.variant.image.ca_certificates {
         let mut bundles = toolchain.prefixes().map(|prefix| prefix.folder.join("ssl/cacert.pem"));
         let bundle = bundles.find(|path| path.exists());
         let bundle = bundle.context("the lock has no ca-certificates")?.canonicalize()?;
         files.tree.insert(CA_BUNDLE, file_node(&bundle)?);
     }
-    for entry in &image.variant.image.files {
-        let from = paths.root.join(expand(&entry.from, &paths.root, toolchain));
-        let added = files.add(paths, image, entry, &from);
+    let entries = &image.variant.image.files;
+    let from = |entry: &ExtraFile| paths.root.join(expand(&entry.from, &paths.root, toolchain));
+    let named = entries.iter().flat_map(|entry| from(entry).canonicalize()).collect();
+    let vouched = Vouched { tracked: checkout.map(Checkout::tracked), toolchain, named };
+    for entry in entries {
+        let added = files.add(paths, &vouched, image, entry, &from(entry));
         added.with_context(|| format!("cannot add {} to the image", entry.from))?;
     }
-    for path in files.tree.0.keys().filter(|path| image.binaries.0.contains_key(*path)) {
-        files.warnings.push(Finding::warning(
-            format!("`image.files` writes {path}, but the program that was built replaces it"),
+    if let Some(path) = files.tree.0.keys().find(|path| image.binaries.0.contains_key(*path)) {
+        bail!(hinted(
+            format!("`image.files` writes {path}, but the program that was built goes there"),
             "give the file another name, or leave that program out of `cargo.bins`",
         ));
     }
-    Ok(files)
+    Ok(files.tree)
 }
 
 impl ExtraFiles {
     fn add(
         &mut self,
         paths: &Paths,
+        vouched: &Vouched,
         image: &Surroundings,
         entry: &ExtraFile,
         from: &Path,
@@ -79,17 +109,15 @@ impl ExtraFiles {
             return self.place(image, path, file_node(&real)?);
         }
 
-        let found = Walk::new(paths, &real, &|path| image.has(path))?.run()?;
-        if real == paths.root {
-            let shipped = found.iter().filter(|(_, found)| !matches!(found, Found::Folder));
-            let shipped: Vec<&str> = shipped.map(|(path, _)| &**path).collect();
-            self.warnings.extend(ignored::by_git(&real, &shipped));
-        }
+        let is_in_image = |path: &str| image.has(path);
+        let folder = Folder::new(paths, from, &real)?;
+        let found = Walk::new(paths, &folder, entry.follow_links, vouched, &is_in_image).run()?;
+        screen::check(&real, &found, vouched, folder.is_in_workspace())?;
         self.place(image, to.clone(), Node::FOLDER)?;
         for (below, found) in found {
             let node = match found {
                 Found::Folder => Node::FOLDER,
-                Found::File(path) => file_node(&path)?,
+                Found::File { path, .. } => file_node(&path)?,
                 Found::Link(target) => Node::Symlink(target),
             };
             self.place(image, format!("{to}/{below}"), node)?;

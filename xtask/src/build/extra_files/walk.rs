@@ -7,50 +7,70 @@ use std::path::{Component, Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use archfit::text::printable;
 
-use crate::support::hint::{Explain, hinted};
-use crate::workspace::{Dockerignore, Paths};
+use super::Vouched;
+use super::folder::Folder;
+use crate::support::hint::{Explain, Hinted, hinted};
+use crate::workspace::Paths;
 
 pub(super) enum Found {
     Folder,
-    File(PathBuf),
+    File {
+        path: PathBuf,
+        /// The folder outside the top that the walk entered by a link, to come to this file.
+        linked_folder: Option<PathBuf>,
+    },
     Link(String),
 }
 
 pub(super) struct Walk<'a> {
-    top: &'a Path,
+    from: &'a Folder<'a>,
     target_folder: PathBuf,
-    dockerignore: Dockerignore,
+    follow_links: bool,
+    vouched: &'a Vouched<'a>,
     /// Whether the image has something at an absolute path.
     is_in_image: &'a dyn Fn(&str) -> bool,
     /// The folders that the walk is inside of, for finding a loop of links.
     open: Vec<PathBuf>,
-    /// By the path below `top`.
+    /// The last link out of the top that the walk has followed to where it is, and its target.
+    way_out: Option<(String, PathBuf)>,
+    has_left_out: bool,
+    /// By the path below the top.
     found: BTreeMap<String, Found>,
-    /// Each link that stays one, with the path below `top` that it names.
+    /// Each link to something inside the top, with the path below the top that it names.
     links: Vec<(String, PathBuf)>,
 }
 
 impl<'a> Walk<'a> {
-    /// `top` has no link in its path.
     pub fn new(
         paths: &Paths,
-        top: &'a Path,
+        from: &'a Folder,
+        follow_links: bool,
+        vouched: &'a Vouched,
         is_in_image: &'a dyn Fn(&str) -> bool,
-    ) -> Result<Self> {
-        let is_root = top == paths.root;
-        Ok(Self {
-            top,
+    ) -> Self {
+        Self {
+            from,
             target_folder: paths.target.canonicalize().unwrap_or_default(),
-            dockerignore: if is_root { Dockerignore::read(top)? } else { Dockerignore::default() },
+            follow_links,
+            vouched,
             is_in_image,
             open: Vec::new(),
+            way_out: None,
+            has_left_out: false,
             found: BTreeMap::new(),
             links: Vec::new(),
-        })
+        }
     }
 
     pub fn run(mut self) -> Result<BTreeMap<String, Found>> {
-        self.visit(self.top, "")?;
+        self.visit(self.from.top, "")?;
+        ensure!(
+            !self.has_left_out || !self.found.is_empty(),
+            hinted(
+                ".dockerignore leaves out all that it holds",
+                "add a `!` line for what must ship"
+            )
+        );
         for (link, target) in &self.links {
             // The rest of a path that leads through another link is that link's affair.
             let mut along = target.ancestors().map(|path| self.found.get(path.to_str()?));
@@ -72,7 +92,7 @@ impl<'a> Walk<'a> {
         Ok(self.found)
     }
 
-    /// `prefix` is the folder's path below `top`, with a slash at its end.
+    /// `prefix` is the folder's path below the top, with a slash at its end.
     fn visit(&mut self, folder: &Path, prefix: &str) -> Result<()> {
         self.open.push(folder.to_owned());
         for entry in
@@ -85,9 +105,14 @@ impl<'a> Walk<'a> {
                 continue;
             }
             let kind = entry.file_type()?;
-            if kind.is_dir() && self.dockerignore.leaves_out_all_of(&below)
-                || !kind.is_dir() && self.dockerignore.leaves_out(&below)
-            {
+            let is_left_out = |below: &str| match kind.is_dir() {
+                true => self.from.leaves_out_all_of(below),
+                false => self.from.leaves_out(below),
+            };
+            // Behind a link to another of the top's folders, it has a second name.
+            let own_name = path.strip_prefix(self.from.top).ok().and_then(Path::to_str);
+            if is_left_out(&below) || own_name.is_some_and(|it| it != below && is_left_out(it)) {
+                self.has_left_out = true;
                 continue;
             }
             ensure!(name.to_str().is_some(), "the name {} is not UTF-8", shown(&path));
@@ -102,11 +127,16 @@ impl<'a> Walk<'a> {
         if path.is_dir() {
             let count = self.found.len();
             self.visit(&path, &format!("{below}/"))?;
-            if self.found.len() > count || !self.dockerignore.leaves_out(&below) {
+            if self.found.len() > count || !self.from.leaves_out(&below) {
                 self.found.insert(below, Found::Folder);
             }
         } else if path.is_file() {
-            self.found.insert(below, Found::File(path));
+            if let Some((link, _)) = &self.way_out {
+                ensure!(self.follow_links || self.vouched.covers(&path), leads_out(link, &path));
+            }
+            let target = self.way_out.as_ref().map(|(_, target)| target);
+            let linked_folder = target.filter(|target| **target != path).cloned();
+            self.found.insert(below, Found::File { path, linked_folder });
         }
         Ok(())
     }
@@ -124,7 +154,7 @@ impl<'a> Walk<'a> {
             hinted(format!("{described}, which cannot be opened"), "repair the link, or delete it")
         })?;
         let inside = stays_inside(&below, &written)
-            .filter(|target| self.top.join(target).canonicalize().is_ok_and(|it| it == real));
+            .filter(|target| self.from.top.join(target).canonicalize().is_ok_and(|it| it == real));
         if let Some(target) = inside {
             self.links.push((below.clone(), target));
             self.found.insert(below, Found::Link(text.to_owned()));
@@ -134,7 +164,19 @@ impl<'a> Walk<'a> {
             !self.open.iter().any(|folder| folder.starts_with(&real)),
             hinted(format!("{described}, which holds the link itself"), "delete the link")
         );
-        self.add(real, below)
+        if let Ok(target) = real.strip_prefix(self.from.top) {
+            self.links.push((below.clone(), target.to_owned()));
+            return self.add(real, below);
+        }
+        // Before the walk, which could take in a whole home folder.
+        ensure!(
+            self.follow_links || !real.is_dir() || self.vouched.has_any_in(&real),
+            leads_out(&below, &real)
+        );
+        let outer = self.way_out.replace((below.clone(), real.clone()));
+        self.add(real, below)?;
+        self.way_out = outer;
+        Ok(())
     }
 
     fn is_target_folder(&self, path: &Path) -> bool {
@@ -144,6 +186,18 @@ impl<'a> Walk<'a> {
             || path == self.target_folder
             || path.is_symlink() && path.canonicalize().is_ok_and(|it| it == self.target_folder)
     }
+}
+
+fn leads_out(link: &str, to: &Path) -> Hinted {
+    hinted(
+        format!(
+            "the link {} leads out to {}, which git does not track",
+            printable(link),
+            shown(to)
+        ),
+        "delete the link, or list it in .dockerignore; to ship what it leads to, as from a Hugging \
+         Face cache, add `follow-links: true` to the entry",
+    )
 }
 
 /// The path below the top that a link names, unless it passes through anything above.
