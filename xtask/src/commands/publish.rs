@@ -61,14 +61,20 @@ pub(super) fn run(
     progress::status("Checking", "the images and their records");
     let mut outputs = Vec::from_iter(summary.clone());
     outputs.extend(assets.iter().flat_map(|folder| release::assets::written_to(folder)));
-    let release = Release::prepare(project, Layout::at(&staging), &outputs, &mut report.warnings)?;
+    let release = Release::prepare(
+        project,
+        Layout::at(&staging),
+        &outputs,
+        args.overrides,
+        &mut report.warnings,
+    )?;
     // Before the push, so that a bad pack cannot leave a release without its files.
     if let Some(folder) = &assets {
         release::assets::write(&project.paths, &release, folder)?;
     }
 
-    let plan = Plan::new(&release, readable(registry.as_ref(), report)?, args.overrides)?;
-    let findings = [&report.warnings[..], &plan.findings].concat();
+    let mut plan = Plan::new(&release, readable(registry.as_ref(), report)?, args.overrides)?;
+    let mut findings = [&report.warnings[..], &plan.findings].concat();
     let outline = report.release.insert(Outline::new(&release, &plan));
     let stage = "nothing was pushed: the comparison with the registry";
     let result = finding::conclude(stage, plan.findings.clone()).and_then(|warnings| {
@@ -76,8 +82,12 @@ pub(super) fn run(
         if let Some(registry) = registry
             && !args.dry_run
         {
-            release::push(&release, &plan, &registry)?;
-            outline.published = true;
+            let pushed = release::push(&release, &mut plan, &registry);
+            outline.record_push(&plan, pushed.is_ok());
+            if let Err(error) = &pushed {
+                findings.insert(0, Finding::of_error(error, "run it again"));
+            }
+            return pushed;
         }
         Ok(())
     });

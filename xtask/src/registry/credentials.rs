@@ -5,16 +5,21 @@
 
 use std::collections::BTreeMap;
 use std::env;
-use std::path::{Path, PathBuf};
+use std::ffi::OsString;
+use std::os::unix::ffi::OsStringExt;
+use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail};
 use docker_credential::{CredentialRetrievalError, DockerCredential};
+use rustix::process::getuid;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::support::files;
 use crate::support::hint::hinted;
 
+/// It holds the text of a login file.
+const GITLAB_VARIABLE: &str = "DOCKER_AUTH_CONFIG";
 const DOCKER_HUB: &str = "docker.io";
 /// The name under which Docker stores its login for Docker Hub.
 const DOCKER_HUB_SERVER: &str = "https://index.docker.io/v1/";
@@ -56,15 +61,17 @@ struct Entry {
 
 pub(super) fn find(registry: &str, repository: &str) -> Result<Option<Login>> {
     let registry = scope_of(registry);
-    for path in auth_files().iter().filter(|path| path.is_file()) {
-        let login = find_in(path, registry, repository).with_context(|| {
-            format!("cannot get the login for {registry} from {}", path.display())
-        })?;
-        if login.is_some() {
-            return Ok(login);
+    let login_in = |source: &str, bytes: Result<Vec<u8>>| {
+        let login = bytes.and_then(|bytes| find_in(source, &bytes, registry, repository));
+        login.with_context(|| format!("cannot get the login for {registry} from {source}"))
+    };
+    for path in auth_files(|name| env::var_os(name)).iter().filter(|path| path.is_file()) {
+        if let Some(login) = login_in(&path.display().to_string(), files::read(path))? {
+            return Ok(Some(login));
         }
     }
-    Ok(None)
+    // Last, since it often holds a login that can only pull the job's own image.
+    login_in(GITLAB_VARIABLE, Ok(env::var_os(GITLAB_VARIABLE).unwrap_or_default().into_vec()))
 }
 
 impl Secret {
@@ -75,25 +82,27 @@ impl Secret {
     }
 }
 
-fn auth_files() -> Vec<PathBuf> {
-    let variable = |name| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
+fn auth_files(environment: impl Fn(&str) -> Option<OsString>) -> Vec<PathBuf> {
+    let variable = |name| environment(name).filter(|value| !value.is_empty()).map(PathBuf::from);
     let or_home = |name, folder| variable(name).or_else(|| Some(env::home_dir()?.join(folder)));
     let files = [
         variable("REGISTRY_AUTH_FILE"),
         or_home("DOCKER_CONFIG", ".docker").map(|folder| folder.join("config.json")),
-        variable("XDG_RUNTIME_DIR").map(|folder| folder.join("containers/auth.json")),
+        Some(match variable("XDG_RUNTIME_DIR") {
+            Some(folder) => folder.join("containers/auth.json"),
+            None => format!("/run/containers/{}/auth.json", getuid().as_raw()).into(),
+        }),
         or_home("XDG_CONFIG_HOME", ".config").map(|folder| folder.join("containers/auth.json")),
     ];
     files.into_iter().flatten().collect()
 }
 
-fn find_in(path: &Path, registry: &str, repository: &str) -> Result<Option<Login>> {
-    let bytes = files::read(path)?;
+fn find_in(source: &str, bytes: &[u8], registry: &str, repository: &str) -> Result<Option<Login>> {
     if bytes.trim_ascii().is_empty() {
         return Ok(None);
     }
     // serde's own message can quote a value, and so a password.
-    let file: AuthFile = serde_json::from_slice(&bytes).map_err(|error| {
+    let file: AuthFile = serde_json::from_slice(bytes).map_err(|error| {
         hinted(format!("it is malformed at line {}", error.line()), "repair it, or log in again")
     })?;
     let mut helpers = file.cred_helpers.into_iter().flatten();
@@ -107,7 +116,7 @@ fn find_in(path: &Path, registry: &str, repository: &str) -> Result<Option<Login
     let Some(entry) = best_entry(&entries, &format!("{registry}/{repository}")) else {
         return Ok(None);
     };
-    Ok(entry.secret()?.map(|secret| Login { secret, source: path.display().to_string() }))
+    Ok(entry.secret()?.map(|secret| Login { secret, source: source.to_owned() }))
 }
 
 /// Podman also stores logins for a namespace or a repository. The narrowest counts.
@@ -214,6 +223,13 @@ mod tests {
         let keys = [DOCKER_HUB_SERVER, &tokens[0], &tokens[1], "https://registry-1.docker.io"];
         assert_eq!(user_for(&keys, "docker.io/team/app").unwrap(), DOCKER_HUB_SERVER);
         assert_eq!(user_for(&keys[1..3], "docker.io/team/app"), None);
+    }
+
+    #[test]
+    fn podmans_file_is_found_without_a_runtime_folder() {
+        let file = PathBuf::from(format!("/run/containers/{}/auth.json", getuid().as_raw()));
+        assert!(auth_files(|_| None).contains(&file));
+        assert!(!auth_files(|_| Some("/elsewhere".into())).contains(&file));
     }
 
     #[test]

@@ -131,37 +131,49 @@ impl Repository {
         if layout.has_intact(&blob.digest) {
             return Ok(());
         }
-        let file = self.receive(blob, || files::temporary_in(&layout.blob_folder()))?;
+        let file = self.session.run(&self.reading(blob), async |moved| {
+            let file = files::temporary_in(&layout.blob_folder()).map_err(Failure::local)?;
+            let damaged = || Failure::new(Kind::Transient, "its bytes do not match its digest");
+            self.receive(blob, file, moved).await?.ok_or_else(damaged)
+        })?;
         let path = layout.blob_path(&blob.digest);
         file.persist(&path).map(drop).with_context(|| files::cannot_write(&path))
     }
 
     /// Reads the whole blob, to see that the registry serves the right bytes.
-    pub fn verify_blob(&self, blob: &Descriptor) -> Result<()> {
-        self.receive(blob, || Ok(io::sink())).map(drop)
+    pub fn serves_intact(&self, blob: &Descriptor) -> Result<bool> {
+        self.session.run(&self.reading(blob), async |moved| {
+            match self.receive(blob, io::sink(), moved).await {
+                Err(Failure { kind: Kind::Missing, .. }) => Ok(false),
+                received => Ok(received?.is_some()),
+            }
+        })
     }
 
-    fn receive<W: Write>(&self, blob: &Descriptor, open: impl Fn() -> Result<W>) -> Result<W> {
-        let digest = &blob.digest;
-        self.session.run(&format!("read blob {digest} from {}", self.name), async |moved| {
-            let mut sink = Hashing::new(open().map_err(Failure::local)?);
-            let mut body =
-                send(self.session.request(Method::GET, &format!("blobs/{digest}"))).await?;
-            let mut received = 0;
-            // Stopping at the size bounds an endless answer.
-            while received < blob.size
-                && let Some(chunk) = body.chunk().await?
-            {
-                sink.write_all(&chunk).map_err(Failure::local)?;
-                received += chunk.len() as u64;
-                moved.store(received, Relaxed);
-            }
-            let (actual, _, sink) = sink.finish();
-            if actual != blob.digest {
-                return Err(Failure::new(Kind::Transient, "its bytes do not match its digest"));
-            }
-            Ok(sink)
-        })
+    fn reading(&self, blob: &Descriptor) -> String {
+        format!("read blob {} from {}", blob.digest, self.name)
+    }
+
+    /// `None` if its bytes do not match its digest.
+    async fn receive<W: Write>(
+        &self,
+        blob: &Descriptor,
+        sink: W,
+        moved: Moved,
+    ) -> Result<Option<W>, Failure> {
+        let mut sink = Hashing::new(sink);
+        let request = self.session.request(Method::GET, &format!("blobs/{}", blob.digest));
+        let (mut body, mut received) = (send(request).await?, 0);
+        // Stopping at the size bounds an endless answer.
+        while received < blob.size
+            && let Some(chunk) = body.chunk().await?
+        {
+            sink.write_all(&chunk).map_err(Failure::local)?;
+            received += chunk.len() as u64;
+            moved.store(received, Relaxed);
+        }
+        let (actual, _, sink) = sink.finish();
+        Ok((actual == blob.digest).then_some(sink))
     }
 
     fn manifest_request(&self, tag_or_digest: &str) -> RequestBuilder {

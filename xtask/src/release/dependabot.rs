@@ -51,8 +51,7 @@ pub fn check(project: &Project) -> Result<Vec<Finding>> {
     let folder = project.paths.root.strip_prefix(&top)?.to_string_lossy();
     let own: Vec<&Update> = updates.iter().filter(|update| update.is_cargo_in(&folder)).collect();
     let crates = project.config.toolchain_crates.iter();
-    let unprotected =
-        crates.filter(|name| own.is_empty() || !own.iter().all(|it| it.ignores(name)));
+    let unprotected = crates.filter(|name| !own.iter().all(|it| it.ignores(name)));
     let finding = |krate: &String| {
         Finding::error(
             format!(

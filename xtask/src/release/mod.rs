@@ -69,12 +69,13 @@ impl Release {
         project: &Project,
         staging: Layout,
         outputs: &[PathBuf],
+        overrides: Overrides,
         warnings: &mut Vec<Finding>,
     ) -> Result<Self> {
         let (mut catalog, tag_sets) = (project.catalog()?, tag_sets(project)?);
         let (candidates, mut findings) = candidate::admit_all(project, &Reader::default());
         findings.extend(stale::check(project, &project.config.variants, outputs)?);
-        findings.extend(siblings::check(&candidates, &tag_sets));
+        findings.extend(siblings::check(&candidates, &tag_sets, overrides.allow_dirty));
         // Jobs that each built one variant have not compared them.
         let family =
             Vec::from_iter(candidates.iter().map(|it| (&it.settings, &it.image, &it.contents)));

@@ -13,6 +13,7 @@ use crate::image::record::Proof;
 use crate::oci::Digest;
 use crate::report::gpu_table;
 use crate::support::finding::Finding;
+use crate::support::quote::as_text;
 use crate::support::size::ByteSize;
 
 #[derive(Serialize)]
@@ -20,7 +21,9 @@ pub struct Outline {
     repository: String,
     version: String,
     /// True only once everything is pushed and read back.
-    pub published: bool,
+    published: bool,
+    /// Whether a push stopped with some tags on this release, or perhaps on it.
+    partly_published: bool,
     images: Vec<ImageOutline>,
     /// In the order of writing.
     tags: Vec<TagStep>,
@@ -74,6 +77,7 @@ impl Outline {
             repository: release.catalog.repository.clone(),
             version: release.catalog.version.clone(),
             published: false,
+            partly_published: false,
             images,
             tags: plan.tags.clone(),
             blobs: Blobs {
@@ -83,6 +87,14 @@ impl Outline {
             },
             coverage: gpu_table::markdown(&release.catalog),
         }
+    }
+
+    /// Takes what a push noted in `plan`.
+    pub fn record_push(&mut self, plan: &Plan, is_complete: bool) {
+        self.tags.clone_from(&plan.tags);
+        let is_live = |step: &TagStep| step.written != Some(false) || step.action == Action::Keep;
+        self.published = is_complete;
+        self.partly_published = !is_complete && self.tags.iter().any(is_live);
     }
 
     pub fn to_text(&self) -> String {
@@ -107,15 +119,32 @@ impl Outline {
                 Action::Leave => "leave",
             };
             text += &format!("\n{verb:<8}{}", step.tag);
+            if self.partly_published {
+                text += &format!("  ({})", outcome(step));
+            }
         }
         text
     }
 
+    /// What went wrong comes first.
     pub fn to_markdown(&self, findings: &[Finding]) -> String {
-        let mut text = format!("## {}\n\n{}\n", self.title(), self.coverage);
+        let mut text = format!("## {}\n\n", self.title());
+        for finding in findings {
+            text += &format!("- {}\n", as_text(&finding.to_string()).replace('\n', "  \n"));
+        }
+        if !findings.is_empty() {
+            text += "\n";
+        }
+        if self.partly_published {
+            text += "| Tag | State |\n| --- | --- |\n";
+            text.extend(self.tags.iter().map(|it| format!("| `{}` | {} |\n", it.tag, outcome(it))));
+            text += "\n";
+        }
+        text += &format!("{}\n", self.coverage);
         text += "| Variant | Index | Smoke test | Program |\n| --- | --- | --- | --- |\n";
         for ImageOutline { label, index, evidence, program, .. } in &self.images {
-            let program = program.as_ref().map(Program::to_string).unwrap_or_default();
+            let program = as_text(&program.as_ref().map(Program::to_string).unwrap_or_default());
+            let evidence = as_text(&evidence.to_string());
             text += &format!("| {label} | `{index}` | {evidence} | {program} |\n");
         }
         for ImageOutline { label, waivers, .. } in &self.images {
@@ -123,27 +152,25 @@ impl Outline {
                 text += &format!("\n- {label}: {}", as_text(&waived.to_string()));
             }
         }
-        for finding in findings {
-            text += &format!("\n- {}", as_text(&finding.to_string()).replace('\n', "  \n"));
-        }
         text + "\n"
     }
 
     fn title(&self) -> String {
-        let state =
-            if self.published { "published and verified" } else { "the plan, not published" };
+        let state = match (self.published, self.partly_published) {
+            (true, _) => "published and verified",
+            (_, true) => "partly published",
+            _ => "the plan, not published",
+        };
         format!("{} {}: {state}", self.repository, self.version)
     }
 }
 
-/// Keeps file names and reasons from being read as Markdown or HTML.
-fn as_text(words: &str) -> String {
-    let mut text = String::new();
-    for letter in words.chars() {
-        if "\\`*_[]<>|&#~$".contains(letter) {
-            text.push('\\');
-        }
-        text.push(letter);
+fn outcome(step: &TagStep) -> &'static str {
+    match (step.action, step.written) {
+        (Action::Keep, _) => "already on this release",
+        (Action::Leave, _) => "left alone",
+        (_, Some(true)) => "written",
+        (_, Some(false)) => "not written",
+        (_, None) => "perhaps written",
     }
-    text
 }

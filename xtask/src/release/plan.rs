@@ -123,6 +123,10 @@ pub struct Overrides {
     /// Go on although a tag stops working for a GPU, driver, CPU or platform, changes its UID or is dropped
     #[arg(long)]
     pub allow_breaking: bool,
+
+    /// Publish images that were built from files which no commit holds
+    #[arg(long)]
+    pub allow_dirty: bool,
 }
 
 #[derive(Clone, Serialize)]
@@ -131,6 +135,8 @@ pub(super) struct TagStep {
     pub action: Action,
     /// What it points at before the release, and what this variant's index is.
     pub from: Option<Digest>,
+    /// Whether this run wrote it. `None` where the registry failed before it said.
+    pub written: Option<bool>,
     #[serde(skip)]
     pub index: Descriptor,
 }
@@ -154,6 +160,6 @@ impl TagStep {
             Some(digest) if *digest == index.digest => Action::Keep,
             Some(_) => Action::Move,
         };
-        Self { tag: tag.clone(), action, from, index }
+        Self { tag: tag.clone(), action, from, written: Some(false), index }
     }
 }

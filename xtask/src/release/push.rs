@@ -16,7 +16,8 @@ use crate::support::hint::{Explain, hinted};
 use crate::support::progress;
 use crate::support::size::ByteSize;
 
-pub fn push(release: &Release, plan: &Plan, registry: &Repository) -> Result<()> {
+/// Notes in `plan` each tag that it writes, also if it then fails.
+pub fn push(release: &Release, plan: &mut Plan, registry: &Repository) -> Result<()> {
     let resume = "the same command, run again, carries on from here";
     push_by_digest(release, plan, registry)
         .explain(|| hinted("the push stopped before any tag was changed", resume))?;
@@ -42,21 +43,47 @@ fn push_by_digest(release: &Release, plan: &Plan, registry: &Repository) -> Resu
     }
 
     let all: Vec<&Blob> = plan.blobs.iter().collect();
-    for_each_blob("Verifying", &all, |blob| registry.verify_blob(&blob.descriptor))?;
+    for_each_blob("Verifying", &all, |blob| verify_or_send_again(registry, blob))?;
     documents.iter().try_for_each(|Document { descriptor, .. }| {
         verify(registry, &descriptor.digest.to_string(), descriptor)
     })
 }
 
+/// A damaged blob still counts as present, so no later run would upload it.
+fn verify_or_send_again(registry: &Repository, blob: &Blob) -> Result<()> {
+    let digest = &blob.descriptor.digest;
+    if registry.serves_intact(&blob.descriptor)? {
+        return Ok(());
+    }
+    progress::status("Pushing", format_args!("{digest} again, since it did not read back"));
+    registry.upload(&blob.descriptor, &blob.path)?;
+    ensure!(
+        registry.serves_intact(&blob.descriptor)?,
+        hinted(
+            format!("blob {digest} was sent again, and its bytes still do not match its digest"),
+            "if the registry keeps its first copy of a blob, delete that one there"
+        )
+    );
+    Ok(())
+}
+
 /// Each tag is read back before the next is written, so moving tags follow only true pinned ones.
-fn write_tags(release: &Release, plan: &Plan, registry: &Repository) -> Result<()> {
-    for step in plan.tags.iter().filter(|step| step.action != Action::Leave) {
+fn write_tags(release: &Release, plan: &mut Plan, registry: &Repository) -> Result<()> {
+    for step in plan.tags.iter_mut().filter(|step| step.action != Action::Leave) {
         if step.action != Action::Keep {
             ensure_unmoved(registry, step)?;
             progress::status("Tagging", &step.tag);
-            registry.put_document(step.tag.tag(), &read(&release.staging, &step.index)?)?;
+            let sent = registry.put_document(step.tag.tag(), &read(&release.staging, &step.index)?);
+            // A registry can take a tag and lose its answer, or answer and drop the tag.
+            let now = registry.document(step.tag.tag());
+            step.written = now.as_ref().ok().map(|now| {
+                now.as_ref().is_some_and(|now| now.descriptor.digest == step.index.digest)
+            });
+            sent?;
+            ensure_same(step.tag.tag(), &step.index, now?)?;
+        } else {
+            verify(registry, step.tag.tag(), &step.index)?;
         }
-        verify(registry, step.tag.tag(), &step.index)?;
     }
     Ok(())
 }
@@ -87,7 +114,11 @@ fn read(layout: &Layout, descriptor: &Descriptor) -> Result<Document> {
 }
 
 fn verify(registry: &Repository, tag_or_digest: &str, expected: &Descriptor) -> Result<()> {
-    let actual = registry.document(tag_or_digest)?.map(|document| document.descriptor.digest);
+    ensure_same(tag_or_digest, expected, registry.document(tag_or_digest)?)
+}
+
+fn ensure_same(tag_or_digest: &str, expected: &Descriptor, actual: Option<Document>) -> Result<()> {
+    let actual = actual.map(|document| document.descriptor.digest);
     ensure!(
         actual.as_ref() == Some(&expected.digest),
         "{tag_or_digest} was pushed as {}, but reads back as {}",

@@ -10,10 +10,19 @@ use archfit::gpu::{Branch, Capability};
 use super::candidate::Candidate;
 use super::{TagSet, breaking};
 use crate::config;
+use crate::image::record::{Source, first_few};
 use crate::support::finding::Finding;
+use crate::support::size::ByteSize;
 use crate::support::tool;
+use crate::workspace::Uncommitted;
 
-pub(super) fn check(candidates: &[Candidate], tag_sets: &[TagSet]) -> Vec<Finding> {
+const GHCRS_LARGEST_LAYER: u64 = 10_000_000_000;
+
+pub(super) fn check(
+    candidates: &[Candidate],
+    tag_sets: &[TagSet],
+    allow_dirty: bool,
+) -> Vec<Finding> {
     let mut findings = different_sources(candidates);
     for sibling in candidates {
         let mut advisers =
@@ -22,13 +31,30 @@ pub(super) fn check(candidates: &[Candidate], tag_sets: &[TagSet]) -> Vec<Findin
     }
     findings.extend(candidates.iter().find_map(|it| unwritten_advice(it, tag_sets)));
     findings.extend(candidates.iter().find_map(unlinked));
-    if candidates.iter().any(|candidate| candidate.source.dirty) {
-        findings.push(Finding::warning(
-            "the images were built from files that no commit holds, and the provenance says so",
-            "commit, and build again",
-        ));
+    for Candidate { catalog, image, settings, .. } in candidates {
+        let largest = image.manifest.layers.iter().map(|layer| layer.size).max().unwrap_or(0);
+        findings.extend(ghcr_size(&catalog.repository, largest).map(|it| settings.mark(it)));
     }
+    findings.extend(candidates.iter().find_map(|it| uncommitted(&it.source, allow_dirty)));
     findings
+}
+
+fn uncommitted(source: &Source, is_allowed: bool) -> Option<Finding> {
+    if !source.dirty {
+        return None;
+    }
+    let which = match source.commit {
+        None => Some("git names no commit".to_owned()),
+        Some(_) => first_few(source.uncommitted.iter().flat_map(Uncommitted::dirty).collect()),
+    };
+    let which = which.map(|which| format!(": {which}")).unwrap_or_default();
+    let message = format!("the images were built from files that no commit holds{which}");
+    Some(if is_allowed {
+        Finding::warning(message, "--allow-dirty accepts that, and the provenance says so")
+    } else {
+        let hint = "commit them or list them in .gitignore, and build again; or pass --allow-dirty";
+        Finding::error(message, hint)
+    })
 }
 
 fn different_sources(candidates: &[Candidate]) -> Vec<Finding> {
@@ -122,9 +148,29 @@ fn ghcr_link(repository: &str, source: Option<&str>) -> Option<Finding> {
     })
 }
 
+fn ghcr_size(repository: &str, layer: u64) -> Option<Finding> {
+    (repository.starts_with("ghcr.io/") && layer > GHCRS_LARGEST_LAYER).then(|| {
+        Finding::warning(
+            format!(
+                "a layer has {}, and GHCR takes {}",
+                ByteSize(layer),
+                ByteSize(GHCRS_LARGEST_LAYER)
+            ),
+            "mount large models when the container starts, or use another registry",
+        )
+    })
+}
+
 #[cfg(test)]
 mod tests {
-    use super::ghcr_link;
+    use super::{ghcr_link, ghcr_size};
+
+    #[test]
+    fn only_ghcr_limits_a_layer_to_ten_gigabytes() {
+        assert!(ghcr_size("ghcr.io/you/app", 10_000_000_001).is_some());
+        assert!(ghcr_size("ghcr.io/you/app", 10_000_000_000).is_none());
+        assert!(ghcr_size("quay.io/you/app", u64::MAX).is_none());
+    }
 
     #[test]
     fn only_ghcr_needs_the_source_label() {

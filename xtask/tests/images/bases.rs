@@ -84,7 +84,7 @@ fn publish_and_run(workspace: &Workspace, registry: &Registry) {
     let repository = format!("--repository={}/{}", registry.address, workspace.repository);
     workspace.write("app.sh", "echo \"$GREETING from $ARCHFIT_BACKEND in $PWD\"; : > \"$HOME/x\"");
     workspace.run(&["images", &repository]).succeeds();
-    workspace.run(&["publish", &repository]).succeeds();
+    workspace.run(&["publish", "--allow-dirty", &repository]).succeeds();
     let tag = format!("{}/{}:1.0.0-cuda", registry.address, workspace.repository);
     Run::of(Command::new(test_tool("bin/crane")).args(["validate", "--remote", &tag])).succeeds();
     assert_eq!(

@@ -185,3 +185,19 @@ fn a_first_dry_run_passes_where_a_new_repository_answers_401() {
         FRONT.requests().iter().all(|request| !request.writes() && !request.path.contains("push"))
     );
 }
+
+#[test]
+#[ignore = "needs Docker and the test tools: run `cargo xtask ci`"]
+fn gitlabs_variable_counts_where_no_file_has_a_login() {
+    let stage = Stage::new();
+    require_basic();
+    let with = |password: &str| {
+        let config = json!({ "auths": { &FRONT.address: { "auth": encoded(password) } } });
+        let mut publisher = stage.publisher();
+        discreet(Run::of(publisher.arg("--dry-run").env("DOCKER_AUTH_CONFIG", config.to_string())))
+    };
+    with(PASSWORD).succeeds();
+    with(WRONG_PASSWORD).fails_with(&["DOCKER_AUTH_CONFIG"]);
+    log_in(&stage, DOCKER_FILE, &FRONT.address, PASSWORD);
+    with(WRONG_PASSWORD).succeeds();
+}

@@ -29,12 +29,18 @@ fn a_dropped_dash_fails() {
 }
 
 #[test]
-fn a_crate_in_the_list_of_another_ecosystem_or_folder_fails() {
+fn a_crate_in_the_list_of_another_ecosystem_fails() {
     let actions = "  - package-ecosystem: github-actions\n";
     let run = check_after(&[(OPENCV, ""), (actions, &format!("{actions}    ignore:\n{OPENCV}"))]);
     assert!(!run.fails_with(&["`opencv`"]).stderr.contains("cudarc"));
-    check_after(&[("directory: /\n", "directory: /examples\n")])
-        .fails_with(&["`cudarc`", "`opencv`"]);
+}
+
+#[test]
+fn a_file_that_does_not_update_the_workspaces_crates_passes() {
+    check_after(&[(OPENCV, ""), ("directory: /\n", "directory: /examples\n")]).succeeds();
+    let workspace = Workspace::gate_only("toolchain-crates: [cudarc]");
+    workspace.write(FILE, "updates: [{ package-ecosystem: github-actions, directory: / }]");
+    workspace.run(&["check"]).succeeds();
 }
 
 #[test]

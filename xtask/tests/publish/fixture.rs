@@ -105,13 +105,20 @@ impl Stage {
             .env("DOCKER_CONFIG", self.workspace.path("home/docker"))
             .env("XDG_RUNTIME_DIR", self.workspace.path("home/run"))
             .env("XDG_CONFIG_HOME", self.workspace.path("home/config"))
-            .env_remove("REGISTRY_AUTH_FILE");
+            .env_remove("REGISTRY_AUTH_FILE")
+            .env_remove("DOCKER_AUTH_CONFIG");
         command
     }
 
+    /// It accepts the edits that [`Stage::rebuild`] leaves uncommitted.
     pub fn publisher(&self) -> Command {
         let mut command = self.isolate(self.workspace.tool());
         command.arg("publish");
+        if !self.workspace.path(".git").exists()
+            || !git(&self.workspace, &["status", "-s"]).is_empty()
+        {
+            command.arg("--allow-dirty");
+        }
         command
     }
 

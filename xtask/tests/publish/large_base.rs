@@ -55,8 +55,10 @@ fn the_push_streams_its_layer_and_the_attestations_name_it() {
     stage.rebuild(&[("1.0.0", "1.1.0"), ("suffix: \"\"", &with_base)]);
     forget_base(&digest[7..]);
 
-    let script =
-        format!("ulimit -d {} && exec \"$0\" publish --allow-breaking --json", MEMORY_MIB << 10);
+    let script = format!(
+        "ulimit -d {} && exec \"$0\" publish --allow-dirty --allow-breaking --json",
+        MEMORY_MIB << 10
+    );
     let mut limited = stage.isolate(Command::new("sh"));
     limited.args(["-c", &script, env!("CARGO_BIN_EXE_cargo-archfit")]);
     // Thread stacks count against the limit.

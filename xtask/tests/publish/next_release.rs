@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::fixture::{FRONT, PROVENANCE, Stage, repository};
+use crate::fixture::{FRONT, PROVENANCE, Stage, git, repository};
 use crate::support::Run;
 use crate::workflow;
 
@@ -48,6 +48,8 @@ fn a_breaking_release_says_who_is_affected_and_needs_its_flag() {
     ]);
     assert_eq!(FRONT.writes(), [""; 0]);
 
+    git(&stage.workspace, &["commit", "-qam", "Second"]);
+    stage.rebuild(&[]);
     let mut step = stage.isolate(workflow::step("publish", &stage.workspace));
     Run::of(step.env("GITHUB_REF_NAME", "v2.0.0").env("BREAKING", "yes")).succeeds();
     assert!(stage.workspace.read("summary.md").contains("stops working on Turing"));

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use crate::fixture::{FRONT, Stage};
+use crate::fixture::{FRONT, Stage, repository};
 use crate::front::Reply;
 
 /// A method and a part of the path, how many such requests still succeed, and how many tags exist
@@ -136,4 +136,44 @@ fn a_tag_that_changes_during_the_upload_is_not_overwritten() {
     });
     stage.publish(&[]).fails_with(&["something else changed", ":latest during this run"]);
     assert!(stage.tags().keys().all(|tag| !tag.starts_with("latest")));
+}
+
+#[test]
+#[ignore = "needs Docker and the test tools: run `cargo xtask ci`"]
+fn a_push_that_stops_among_the_tags_says_which_ones_moved() {
+    let stage = Stage::new();
+    FRONT.set_rule(|request| match request.is("PUT", "/manifests/latest-cuda-legacy") {
+        true => Reply::Answer(503, None, "<b>down</b>".into()),
+        false => Reply::Forward,
+    });
+    let run = stage.publish(&["--summary=target/summary.md"]).fails_with(&["HTTP 503"]);
+    let summary = stage.workspace.read("target/summary.md");
+    let text = format!(
+        "{}\n{}\n{}",
+        run.stdout.lines().next().unwrap(),
+        run.stdout.split_once("more\n").unwrap().1,
+        summary.split_once("| GPU |").unwrap().0
+    );
+    insta::assert_snapshot!(text.replace(&repository(), "app"));
+    assert_eq!(run.stdout.matches("(written)").count(), stage.tags().len());
+
+    // The next run writes nothing, and the release is still half out.
+    assert_eq!(stage.publish(&["--json"]).json()["partly_published"], true);
+}
+
+#[test]
+#[ignore = "needs Docker and the test tools: run `cargo xtask ci`"]
+fn a_blob_that_the_registry_holds_damaged_is_sent_again() {
+    let stage = Stage::new();
+    let plan = stage.publish(&["--json"]).succeeds().json();
+    let image = format!("@{}", plan["images"][0]["digest"].as_str().unwrap());
+    let manifest = stage.fetch("manifest", &image);
+    let hex = manifest["layers"][0]["digest"].as_str().unwrap()["sha256:".len()..].to_owned();
+    let mut is_damaged = true;
+    FRONT.set_rule(move |request| {
+        is_damaged &= !request.is("PUT", &hex);
+        if is_damaged && request.is("GET", &hex) { Reply::FlipLastByte } else { Reply::Forward }
+    });
+    stage.publish(&[]).succeeds();
+    assert_eq!(FRONT.requests().iter().filter(|it| it.is("POST", "/uploads")).count(), 1);
 }

@@ -34,10 +34,12 @@ fn one_tag_holds_a_tested_image_for_each_platform() {
     }
 
     collect(&x86.0, &workspace);
-    workspace.run(&["publish"]).fails_with(&["cuda (linux/arm64) has not been built"]);
+    workspace
+        .run(&["publish", "--allow-dirty"])
+        .fails_with(&["cuda (linux/arm64) has not been built"]);
     assert_eq!(crane(&["ls", &repository]).stdout, "");
     collect(&arm.0, &workspace);
-    workspace.run(&["publish"]).succeeds();
+    workspace.run(&["publish", "--allow-dirty"]).succeeds();
 
     let tag = format!("{repository}:latest-cuda");
     let index = crane(&["manifest", &tag]).succeeds().json();
@@ -66,7 +68,7 @@ fn one_tag_holds_a_tested_image_for_each_platform() {
     workspace.edit(CONFIG, "variants:", "version: 0.2.0\nvariants:");
     workspace.run(&["images"]).succeeds();
     workspace
-        .run(&["publish"])
+        .run(&["publish", "--allow-dirty"])
         .fails_with(&["latest-cuda stops working on linux/amd64", "--allow-breaking"]);
 
     workspace.edit(CONFIG, "image:\n", "image:\n  files: [{ from: /bin/true, to: /opt/helper }]\n");

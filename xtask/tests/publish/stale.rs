@@ -150,3 +150,19 @@ fn a_waiver_goes_out_with_the_release_and_advice_that_would_be_refused_does_not(
     let sbom = stage.statement("latest", "https://spdx.dev/Document");
     assert!(sbom["predicate"]["packages"][0]["comment"].as_str().unwrap().contains("unused"));
 }
+
+#[test]
+#[ignore = "needs Docker and the test tools: run `cargo xtask ci`"]
+fn images_from_uncommitted_files_go_out_only_if_that_is_asked_for() {
+    let stage = Stage::new();
+    stage.drop_gpu_variants();
+    stage.rebuild(&[]);
+    for arguments in [&["publish", "--force"][..], &["publish", "--dry-run"]] {
+        run(&stage, arguments)
+            .fails_with(&["no commit holds: docker/images.yaml", "--allow-dirty"]);
+    }
+    assert_eq!(FRONT.writes(), [""; 0]);
+    run(&stage, &["publish", "--allow-dirty"]).succeeds();
+    let provenance = &stage.statement("latest", PROVENANCE)["predicate"]["buildDefinition"];
+    assert_eq!(provenance["externalParameters"]["source"]["dirty"], true);
+}
