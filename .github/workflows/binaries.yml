@@ -1,9 +1,8 @@
-# Attaches archfit's own binaries and wheel to a release. Nothing goes to a package index.
+# Builds archfit's own binaries and wheel, which release.yml attaches. Nothing goes to a package index.
 name: Binaries
 
 on:
-  push:
-    tags: ["v*"]
+  workflow_call:
   workflow_dispatch:
 
 permissions: {}
@@ -42,28 +41,8 @@ jobs:
           cargo-archfit verify trial=75,90 --json | jq --exit-status '.images[0].evidence == "simulated"'
       - uses: actions/upload-artifact@043fb46d1a93c77aae656e7c1c64a875d1fc6a0a # v7.0.1
         with:
-          name: binaries
+          name: assets-binaries
           path: target/dist
           if-no-files-found: error
+          retention-days: 3
           overwrite: true
-
-  attach:
-    name: Attach them
-    needs: build
-    if: github.ref_type == 'tag'
-    runs-on: ubuntu-24.04
-    timeout-minutes: 120
-    permissions:
-      contents: write # to add files to the release
-    steps:
-      - uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1
-        with:
-          name: binaries
-          path: dist
-      # release.yml creates the release, once its images are published.
-      - run: |
-          until gh release view "$GITHUB_REF_NAME" > /dev/null; do sleep 60; done
-          gh release upload "$GITHUB_REF_NAME" dist/* --clobber
-        env:
-          GH_REPO: ${{ github.repository }}
-          GH_TOKEN: ${{ github.token }}

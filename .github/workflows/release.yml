@@ -71,6 +71,7 @@ jobs:
             target/packs/${{ matrix.key }}
           compression-level: 0
           if-no-files-found: error
+          retention-days: ${{ github.ref_type == 'tag' && 3 || 1 }}
           overwrite: true
 
   # Optional: it needs the repository variable GPU_RUNNER. Only code from main or a release tag
@@ -110,6 +111,7 @@ jobs:
             target/packs/${{ matrix.variant }}
           compression-level: 0
           if-no-files-found: error
+          retention-days: ${{ github.ref_type == 'tag' && 3 || 1 }}
           overwrite: true
 
   rehearse:
@@ -135,8 +137,12 @@ jobs:
       - uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1
         with:
           pattern: image-*
-          merge-multiple: true
-          path: target
+          path: target/artefacts
+      # In turn, since two platforms share file names. A lone artefact has no folder of its own.
+      - run: |
+          for folder in target/artefacts target/artefacts/image-*; do
+            if [ -d "$folder/images" ]; then cp --recursive --link --force "$folder/." target; fi
+          done
       - run: docker login ghcr.io --username "$GITHUB_ACTOR" --password-stdin <<< "$TOKEN"
         env:
           TOKEN: ${{ github.token }}
@@ -166,12 +172,26 @@ jobs:
           GH_REPO: ${{ github.repository }}
           GH_TOKEN: ${{ github.token }}
 
+  # archfit's own binaries. Delete this job, and each line that names it, in your copy.
+  binaries:
+    name: Binaries
+    if: github.ref_type == 'tag'
+    permissions:
+      contents: read
+    uses: ./.github/workflows/binaries.yml
+
   publish:
     name: Publish and sign
-    needs: [matrix, build, launch, turn]
+    needs:
+      - matrix
+      - build
+      - launch
+      - turn
+      - binaries
     if: >-
       !cancelled() && github.ref_type == 'tag' && needs.build.result == 'success'
       && needs.turn.result == 'success'
+      && needs.binaries.result == 'success'
       && contains(fromJSON('["success", "skipped"]'), needs.launch.result)
     runs-on: ubuntu-24.04
     timeout-minutes: 45
@@ -190,8 +210,12 @@ jobs:
       - uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1
         with:
           pattern: image-*
-          merge-multiple: true
-          path: target
+          path: target/artefacts
+      # In turn, since two platforms share file names. A lone artefact has no folder of its own.
+      - run: |
+          for folder in target/artefacts target/artefacts/image-*; do
+            if [ -d "$folder/images" ]; then cp --recursive --link --force "$folder/." target; fi
+          done
       - run: docker login ghcr.io --username "$GITHUB_ACTOR" --password-stdin <<< "$TOKEN"
         env:
           TOKEN: ${{ github.token }}
@@ -204,13 +228,14 @@ jobs:
       - run: xargs cosign sign --yes < target/assets/images.txt
       - uses: actions/upload-artifact@043fb46d1a93c77aae656e7c1c64a875d1fc6a0a # v7.0.1
         with:
-          name: assets
+          name: assets-images
           path: target/assets
           if-no-files-found: error
+          retention-days: 3
           overwrite: true
 
   attach:
-    name: Attach the catalog and the packs
+    name: Attach the files, and publish the release
     needs: [matrix, publish]
     if: "!cancelled() && needs.publish.result == 'success'"
     runs-on: ubuntu-24.04
@@ -220,14 +245,26 @@ jobs:
     steps:
       - uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1
         with:
-          name: assets
+          pattern: assets-*
+          merge-multiple: true
           path: assets
+      # An immutable release takes no file once it is published, so it stays a draft until it has all.
       - run: |
-          if gh release view "$GITHUB_REF_NAME" > /dev/null; then
-            gh release upload "$GITHUB_REF_NAME" assets/* --clobber
-          else
-            gh release create "$GITHUB_REF_NAME" assets/* --verify-tag --generate-notes --prerelease="$PRERELEASE"
+          if ! gh release view "$GITHUB_REF_NAME" > /dev/null; then
+            gh release create "$GITHUB_REF_NAME" --draft --verify-tag --generate-notes --prerelease="$PRERELEASE"
           fi
+          draft=$(gh release view "$GITHUB_REF_NAME" --json isDraft --jq .isDraft)
+          if [ "$draft" = true ]; then
+            gh release upload "$GITHUB_REF_NAME" assets/* --clobber
+            gh release edit "$GITHUB_REF_NAME" --draft=false
+            exit
+          fi
+          # Published by an earlier run, or by hand: what it has may be in use, and is never replaced.
+          attached=$(gh release view "$GITHUB_REF_NAME" --json assets --jq '.assets[].name')
+          for file in assets/*; do
+            grep --quiet --line-regexp --fixed-strings "${file#assets/}" <<< "$attached" ||
+              gh release upload "$GITHUB_REF_NAME" "$file"
+          done
         env:
           GH_REPO: ${{ github.repository }}
           GH_TOKEN: ${{ github.token }}

@@ -14,7 +14,10 @@ runs:
       shell: bash
       run: |
         # The newest that the workspace or its xtask asks for.
-        version=$(git grep -h '^rust-version = "' -- Cargo.toml xtask/Cargo.toml | cut -d '"' -f 2 | sort --version-sort | tail -n 1)
+        if ! version=$(git grep -h '^rust-version = "' -- Cargo.toml xtask/Cargo.toml | cut -d '"' -f 2 | sort --version-sort | tail -n 1); then
+          echo '::error::Cargo.toml names no Rust to install. Add a line such as rust-version = "1.95".'
+          exit 1
+        fi
         rustup toolchain install "$version" --profile minimal --component clippy,rustfmt
         rustup override set "$version"
         # The gate is compiled in the cache, which that override does not reach. It has a floor of its own.

@@ -27,4 +27,17 @@ add "" "$IMAGES"
 arguments+=(--)
 add "" "${COMMAND:-}"
 
-cargo-archfit verify "${arguments[@]}" | tee --append "$GITHUB_STEP_SUMMARY"
+report=$(mktemp) log=$(mktemp) status=0
+trap 'rm -f "$report" "$log"' EXIT
+{ cargo-archfit verify "${arguments[@]}" 2>&1 > "$report" | tee "$log" >&2; } || status=$?
+cat "$report"
+
+{
+  if [ "$status" = 0 ]; then echo "## archfit verify passed"; else echo "## archfit verify failed"; fi
+  echo
+  # Indented, the findings are a block of code, which no text from an image can end.
+  sed -En '/^(error|warning): /,$ s/^/    /p' "$log"
+  echo
+  cat "$report"
+} >> "$GITHUB_STEP_SUMMARY"
+exit "$status"
