@@ -1,4 +1,4 @@
-use std::collections::{BTreeSet, HashSet};
+use std::collections::HashSet;
 use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -72,8 +72,7 @@ pub(super) fn run(args: &Args, json: bool) -> Result<()> {
 
 fn clear(folder: &Path, named: &[String]) -> Result<()> {
     let present = part_names(folder);
-    let is_known =
-        |name: &String| present.contains(name) || PARTS.iter().any(|(known, _)| known == name);
+    let is_known = |name: &String| PARTS.iter().any(|(known, _)| known == name);
     if let Some(unknown) = named.iter().find(|name| !is_known(name)) {
         let known = PARTS.map(|(name, _)| name).join(", ");
         bail!(hinted(format!("the cache has no part `{unknown}`"), format!("there are {known}")));
@@ -96,15 +95,10 @@ fn clear(folder: &Path, named: &[String]) -> Result<()> {
     files::remove_folder(&bin)
 }
 
-/// The known ones in their order, then those of other versions of the tool.
+/// Anything else in the folder is somebody else's, such as a checkout that is also called archfit.
 fn part_names(folder: &Path) -> Vec<String> {
-    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
-    let mut others: BTreeSet<String> =
-        entries.filter_map(|entry| entry.file_name().into_string().ok()).collect();
-    others.retain(|name| name != cache::IN_USE_FILE && !name.starts_with('.'));
-    let mut names: Vec<String> = PARTS.iter().filter_map(|(name, _)| others.take(*name)).collect();
-    names.extend(others);
-    names
+    let is_present = |name: &&str| folder.join(name).symlink_metadata().is_ok();
+    PARTS.iter().map(|(name, _)| *name).filter(is_present).map(str::to_owned).collect()
 }
 
 fn measure(folder: PathBuf) -> Usage {

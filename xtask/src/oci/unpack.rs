@@ -3,8 +3,8 @@
 use std::io::{self, BufRead, Read};
 use std::sync::Arc;
 
-use anyhow::{Result, bail};
-use archfit::inspect::TarMember;
+use anyhow::{Result, bail, ensure};
+use archfit::inspect::{MOST_KEPT, TarMember};
 use flate2::bufread::MultiGzDecoder;
 use tar::EntryType;
 
@@ -57,8 +57,11 @@ pub(super) fn for_each_member(
     mut tar: impl Read,
     mut visit: impl FnMut(TarMember) -> Result<()>,
 ) -> Result<()> {
+    let mut names = 0;
     // Some builders write no end marker, and a digest shows whether a layer is whole.
     archfit::inspect::for_each_tar_member(&mut tar, |member| {
+        names += member.path.len() + member.target.len();
+        ensure!(names <= MOST_KEPT, "the names of its files exceed {} MiB", MOST_KEPT >> 20);
         visit(TarMember { path: normalise("/", &member.path), ..member })
     })?;
     Ok(())

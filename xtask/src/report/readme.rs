@@ -1,9 +1,9 @@
 //! The part of the README that is generated from the config. One function both writes and checks it.
 
-use std::fs;
-use std::io::ErrorKind;
+use std::fs::{self, File};
+use std::io::{ErrorKind, Write};
 use std::ops::Range;
-use std::os::unix::fs::MetadataExt;
+use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::Path;
 
 use anyhow::{Context, Result, bail};
@@ -130,8 +130,28 @@ fn replace_content(path: &Path, text: &[u8]) -> Result<()> {
     let real = path.canonicalize()?;
     let old = real.metadata()?;
     if old.nlink() > 1 {
-        return Ok(fs::write(real, text)?);
+        return overwrite(&real, old.len(), text);
     }
     files::write(&real, text)?;
     Ok(fs::set_permissions(real, old.permissions())?)
+}
+
+/// In place, for a file with hard links. No old byte changes before there is room for all new ones.
+fn overwrite(path: &Path, old_length: u64, text: &[u8]) -> Result<()> {
+    // Some filesystems need room even to overwrite, so a whole copy waits beside it meanwhile.
+    let mut copy = files::temporary_in(path.parent().unwrap_or(path))?;
+    copy.write_all(text)?;
+    copy.as_file().sync_all()?;
+    let file = File::options().write(true).open(path)?;
+    let growth = text.get(old_length as usize..).unwrap_or_default();
+    if let Err(error) = file.write_all_at(growth, old_length).and_then(|()| file.sync_all()) {
+        file.set_len(old_length)?;
+        return Err(error.into());
+    }
+    let written = file.write_all_at(text, 0).and_then(|()| file.set_len(text.len() as u64));
+    if let Err(error) = written.and_then(|()| file.sync_all()) {
+        let (_, kept) = copy.keep()?;
+        bail!(hinted(error, format!("the whole text is in {}; copy it back", kept.display())));
+    }
+    Ok(())
 }

@@ -11,6 +11,7 @@ use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result, ensure};
 use tempfile::TempDir;
+use walkdir::WalkDir;
 
 use crate::support::digest::Digest;
 use crate::support::files;
@@ -18,7 +19,7 @@ use crate::support::hint::{Explain, hinted};
 use crate::support::interrupt::{OnInterrupt, on_interrupt};
 
 /// Every run that uses the cache holds a shared lock on it.
-pub const IN_USE_FILE: &str = "in-use.lock";
+const IN_USE_FILE: &str = "in-use.lock";
 const SCRATCH_PREFIX: &str = "run ";
 /// A smaller file is hashed in well under a millisecond.
 const WORTH_REMEMBERING: u64 = 256 << 10;
@@ -76,7 +77,13 @@ pub fn folder() -> Result<PathBuf> {
     static IN_USE: OnceLock<Option<File>> = OnceLock::new();
     let folder = location()?;
     // A cache that cannot be written can still be read, and nobody can clear it.
-    IN_USE.get_or_init(|| in_use_file(&folder).ok().filter(|file| file.lock_shared().is_ok()));
+    IN_USE.get_or_init(|| {
+        let file = in_use_file(&folder).ok()?;
+        if file.try_lock().is_ok() {
+            remove_interrupted_downloads(&folder);
+        }
+        file.lock_shared().ok().map(|()| file)
+    });
     Ok(folder)
 }
 
@@ -135,6 +142,23 @@ fn sweep(spool: &Path) {
         let is_scratch = entry.file_name().to_string_lossy().starts_with(SCRATCH_PREFIX);
         if is_scratch && File::open(entry.path()).is_ok_and(|folder| folder.try_lock().is_ok()) {
             let _ = files::remove_folder(&entry.path());
+        }
+    }
+}
+
+/// The caller is the only run that uses the cache, so whoever began these was killed.
+fn remove_interrupted_downloads(cache: &Path) {
+    // rattler unpacks each package into a hidden folder, and then renames that.
+    for entry in fs::read_dir(cache.join("packages")).into_iter().flatten().flatten() {
+        let is_hidden = entry.file_name().as_encoded_bytes().starts_with(b".");
+        if is_hidden && entry.file_type().is_ok_and(|kind| kind.is_dir()) {
+            let _ = files::remove_folder(&entry.path());
+        }
+    }
+    for part in ["bases", "repodata"] {
+        let entries = WalkDir::new(cache.join(part)).into_iter().flatten();
+        for folder in entries.filter(|entry| entry.file_type().is_dir()) {
+            files::remove_temporaries(folder.path());
         }
     }
 }

@@ -181,3 +181,19 @@ fn the_config_reference_shows_a_valid_config() {
     let example = page.split("```yaml\n").nth(1).unwrap().split("```").next().unwrap();
     assert!(Config::parse(example.as_bytes()).unwrap().variants.len() > 1);
 }
+
+#[test]
+fn a_value_that_is_text_stays_as_it_was_typed() {
+    let with = |values: [&str; 6]| {
+        let [mask, phone, flag, word, wanted, port] = values;
+        meaning(format!(
+            "x-env: &env {{ MASK: {mask}, TEL: {phone} }}\n{GOOD}image:\n  env: {{ <<: *env }}\n  \
+             labels: {{ t: {flag} }}\n  command: [a, {word}]\n  ca-certificates: {wanted}\n  \
+             ports: [{port}]\n"
+        ))
+    };
+    assert_eq!(
+        with(["0xFF", "+15", "True", "0o17", "True", "0x50"]),
+        with(["'0xFF'", "'+15'", "'True'", "'0o17'", "true", "80"])
+    );
+}

@@ -8,12 +8,15 @@ mod compare_locks;
 mod config;
 mod crate_graph;
 mod inspect;
+mod job_summary;
 mod layers;
 #[cfg(target_arch = "x86_64")]
 mod libraries;
 #[cfg(target_arch = "x86_64")]
 mod loader;
+mod limits;
 mod locks;
+mod mirror;
 mod per_arch;
 mod platforms;
 mod python_locks;

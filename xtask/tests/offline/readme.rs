@@ -3,7 +3,7 @@
 use std::fs::{self, Permissions};
 use std::os::unix::fs::{PermissionsExt, symlink};
 
-use crate::support::{Workspace, ways_to_save};
+use crate::support::{Run, Workspace, ways_to_save};
 
 const START: &str = "<!-- archfit:tags -->";
 const END: &str = "<!-- /archfit:tags -->";
@@ -98,4 +98,21 @@ fn a_linked_readme_keeps_its_link_and_its_mode() {
         workspace.path("docs/index.md").metadata().unwrap().permissions().mode() & 0o777,
         0o640
     );
+}
+
+#[test]
+fn a_readme_with_a_hard_link_loses_nothing_on_a_full_disk() {
+    let workspace = Workspace::gate_only("");
+    let own = "A line of the user's.\n".repeat(180);
+    workspace.write("README.md", stale() + &own);
+    fs::hard_link(workspace.path("README.md"), workspace.path("other.md")).unwrap();
+    // Writes fail past 4 KiB, which the old text fits in and the new one does not.
+    let mut tool =
+        workspace.tool_through(&["bash", "-c", "trap '' XFSZ; ulimit -f 4; exec \"$@\"", "-"]);
+    Run::of(tool.arg("generate")).fails_with(&["cannot write"]);
+    assert_eq!(workspace.read("README.md"), stale() + &own);
+
+    workspace.run(&["generate"]).succeeds();
+    let linked = workspace.read("other.md");
+    assert!(linked.contains("| Pascal |") && linked.ends_with(&format!("{END}\n{own}")));
 }

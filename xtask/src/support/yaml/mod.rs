@@ -1,16 +1,20 @@
 //! The only code that knows serde_yaml: reads a document, and finds the line of any value in it.
 
-use std::cell::{Cell, RefCell};
-use std::collections::HashSet;
+mod expansion;
+mod position;
+mod spelling;
+
+use std::cell::Cell;
 use std::fmt;
 
 use anyhow::{Result, bail};
-use serde::de::{self, DeserializeOwned, DeserializeSeed, MapAccess, SeqAccess, Visitor};
+use serde::de::{self, DeserializeOwned};
 use serde_path_to_error::Segment;
 use serde_yaml::Value;
 
 use crate::support::files;
 use crate::support::hint::{Hinted, hinted};
+use crate::support::url::without_secrets;
 
 pub const LARGEST_FILE: usize = 256 << 10;
 /// The parser's time grows with the square of the depth.
@@ -31,6 +35,8 @@ pub struct Document {
     name: String,
     text: String,
     value: Value,
+    /// The same, with text in place of each integer or boolean that has an unusual spelling.
+    as_typed: Value,
 }
 
 impl Document {
@@ -43,7 +49,8 @@ impl Document {
             ));
         }
         let text = files::text(name, bytes)?;
-        let mut document = Self { name: name.to_owned(), text, value: Value::Null };
+        let mut document =
+            Self { name: name.to_owned(), text, value: Value::Null, as_typed: Value::Null };
         if let Some(index) = document.text.lines().position(|line| line.starts_with("<<<<<<< ")) {
             let hint = "resolve the conflict, and delete the lines of `<`, `=` and `>`";
             return Err(document.error_on(index + 1, "a merge left its conflict markers", hint));
@@ -54,13 +61,18 @@ impl Document {
                 "look for an unclosed bracket"
             ));
         }
-        document.value =
+        expansion::check(name, &document.text)?;
+        let mut value =
             serde_yaml::from_str(&document.text).map_err(|error| document.malformed(&error))?;
-        merge_keys(&mut document.value)
-            .map_err(|error| document.error(&[], error, "`<<` takes a mapping"))?;
-        if let Value::Mapping(top) = &mut document.value {
-            top.retain(|key, _| !key.as_str().is_some_and(|key| key.starts_with("x-")));
+        let mut as_typed = spelling::restore(&document.text, &value)?;
+        for value in [&mut value, &mut as_typed] {
+            merge_keys(value)
+                .map_err(|error| document.error(&[], error, "`<<` takes a mapping"))?;
+            if let Value::Mapping(top) = value {
+                top.retain(|key, _| !key.as_str().is_some_and(|key| key.starts_with("x-")));
+            }
         }
+        (document.value, document.as_typed) = (value, as_typed);
         Ok(document)
     }
 
@@ -68,10 +80,15 @@ impl Document {
         self.value.get(key)?.as_u64()
     }
 
-    /// `hint` says where the keys are documented.
+    /// `hint` says where the keys are documented. `0xFF` and `True` stay text wherever text will do.
     pub fn read<T: DeserializeOwned>(&self, hint: &str) -> Result<T> {
-        HINT_OF_REFUSAL.set(None);
-        serde_path_to_error::deserialize(&self.value).map_err(|error| {
+        let mut value = self.as_typed.clone();
+        loop {
+            HINT_OF_REFUSAL.set(None);
+            let error = match serde_path_to_error::deserialize(&value) {
+                Ok(read) => return Ok(read),
+                Err(error) => error,
+            };
             let path: Vec<String> = (error.path().iter())
                 .filter_map(|segment| match segment {
                     Segment::Seq { index } => Some(index.to_string()),
@@ -80,11 +97,14 @@ impl Document {
                 })
                 .collect();
             let path: Vec<&str> = path.iter().map(String::as_str).collect();
+            if spelling::undo(&mut value, &self.value, &path) {
+                continue;
+            }
             let message = error.inner().to_string();
             let guess = || nearest_key(&message).map(|key| format!("did you mean `{key}`?"));
             let own = HINT_OF_REFUSAL.take().or_else(guess);
-            self.error(&path, &message, own.as_deref().unwrap_or(hint))
-        })
+            return Err(self.error(&path, &message, own.as_deref().unwrap_or(hint)));
+        }
     }
 
     /// An error about the value at `path`, with its line.
@@ -95,8 +115,9 @@ impl Document {
         hint: impl fmt::Display,
     ) -> anyhow::Error {
         // A value that came from a merge key or a default is not in the text: name its parent.
-        let line =
-            (1..=path.len()).rev().find_map(|depth| self.find(&|at, _| at == &path[..depth]));
+        let line = (1..=path.len())
+            .rev()
+            .find_map(|depth| position::find(&self.text, &|at, _| at == &path[..depth]));
         let subject = if path.is_empty() { String::new() } else { format!("{}: ", path.join(".")) };
         self.error_on(line.unwrap_or(1), format_args!("{subject}{message}"), hint)
     }
@@ -107,15 +128,15 @@ impl Document {
         message: impl fmt::Display,
         hint: impl fmt::Display,
     ) -> anyhow::Error {
-        let source: String =
-            self.text.lines().nth(line - 1).unwrap_or_default().chars().take(160).collect();
+        let source = without_secrets(self.text.lines().nth(line - 1).unwrap_or_default());
+        let source: String = source.chars().take(160).collect();
         hinted(format!("{}:{line}: {message}\n  {line} | {source}", self.name), hint).into()
     }
 
     fn malformed(&self, error: &serde_yaml::Error) -> anyhow::Error {
         let message = error.to_string();
         if message.contains("duplicate entry")
-            && let Some(line) = self.find(&|_, repeated| repeated)
+            && let Some(line) = position::find(&self.text, &|_, repeated| repeated)
         {
             let key =
                 message.split("with key ").nth(1).and_then(|rest| rest.split(" at line").next());
@@ -128,15 +149,6 @@ impl Document {
             message,
             "check the indentation (spaces, not tabs), quotes and brackets",
         )
-    }
-
-    /// The line of the first key or list item that `stop` accepts. The parser gives positions
-    /// only in errors, so the walk raises one there.
-    fn find(&self, stop: Stop) -> Option<usize> {
-        let path = RefCell::default();
-        let walk = Walk { path: &path, stop, is_item: false };
-        let error = walk.deserialize(serde_yaml::Deserializer::from_str(&self.text)).err()?;
-        if error.to_string().contains(FOUND) { error.location().map(|at| at.line()) } else { None }
     }
 }
 
@@ -158,6 +170,7 @@ pub fn read_generated<T: DeserializeOwned>(text: &str) -> Result<T> {
     if deepest_nesting(text) > DEEPEST_NESTING {
         bail!("it nests more than {DEEPEST_NESTING} levels");
     }
+    expansion::check("it", text)?;
     serde_yaml::from_str(text).map_err(|error| {
         anyhow::anyhow!("line {} is malformed", error.location().map_or(1, |at| at.line()))
     })
@@ -180,107 +193,4 @@ fn nearest_key(message: &str) -> Option<&str> {
     let typed = quoted.next()?;
     let (distance, key) = quoted.map(|key| (strsim::damerau_levenshtein(typed, key), key)).min()?;
     (distance <= 2).then_some(key)
-}
-
-const FOUND: &str = "archfit found it here";
-
-/// Gets a path, and whether its last key is a repeat.
-type Stop<'a> = &'a dyn Fn(&[String], bool) -> bool;
-
-#[derive(Clone, Copy)]
-struct Walk<'a> {
-    path: &'a RefCell<Vec<String>>,
-    stop: Stop<'a>,
-    is_item: bool,
-}
-
-impl Walk<'_> {
-    fn arrive<E: de::Error>(self) -> Result<(), E> {
-        if self.is_item && (self.stop)(&self.path.borrow(), false) {
-            Err(E::custom(FOUND))
-        } else {
-            Ok(())
-        }
-    }
-}
-
-impl<'de> DeserializeSeed<'de> for Walk<'_> {
-    type Value = ();
-
-    fn deserialize<D: de::Deserializer<'de>>(self, deserializer: D) -> Result<(), D::Error> {
-        deserializer.deserialize_any(self)
-    }
-}
-
-macro_rules! visit_scalars {
-    ($($method:ident($($kind:ty)?))*) => {$(
-        fn $method<E: de::Error>(self $(, _: $kind)?) -> Result<(), E> {
-            self.arrive()
-        }
-    )*};
-}
-
-impl<'de> Visitor<'de> for Walk<'_> {
-    type Value = ();
-
-    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str("any YAML value")
-    }
-
-    visit_scalars!(visit_unit() visit_bool(bool) visit_i64(i64) visit_u64(u64) visit_f64(f64) visit_str(&str));
-
-    fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<(), A::Error> {
-        self.arrive()?;
-        for index in 0_usize.. {
-            self.path.borrow_mut().push(index.to_string());
-            let item = items.next_element_seed(Walk { is_item: true, ..self })?;
-            self.path.borrow_mut().pop();
-            if item.is_none() {
-                break;
-            }
-        }
-        Ok(())
-    }
-
-    fn visit_map<A: MapAccess<'de>>(self, mut entries: A) -> Result<(), A::Error> {
-        self.arrive()?;
-        let mut seen = HashSet::new();
-        while entries.next_key_seed(Key { walk: self, seen: &mut seen })?.is_some() {
-            entries.next_value_seed(Walk { is_item: false, ..self })?;
-            self.path.borrow_mut().pop();
-        }
-        Ok(())
-    }
-}
-
-/// Pushes a key onto the walk's path.
-struct Key<'a> {
-    walk: Walk<'a>,
-    seen: &'a mut HashSet<String>,
-}
-
-impl<'de> DeserializeSeed<'de> for Key<'_> {
-    type Value = ();
-
-    fn deserialize<D: de::Deserializer<'de>>(self, deserializer: D) -> Result<(), D::Error> {
-        deserializer.deserialize_str(self)
-    }
-}
-
-impl Visitor<'_> for Key<'_> {
-    type Value = ();
-
-    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str("a key")
-    }
-
-    fn visit_str<E: de::Error>(self, key: &str) -> Result<(), E> {
-        self.walk.path.borrow_mut().push(key.to_owned());
-        let repeated = !self.seen.insert(key.to_owned());
-        if (self.walk.stop)(&self.walk.path.borrow(), repeated) {
-            Err(E::custom(FOUND))
-        } else {
-            Ok(())
-        }
-    }
 }
