@@ -135,14 +135,14 @@ impl Table {
     }
 
     fn markdown(&self, rows: &[Row]) -> String {
-        let mut rows = self.cells(rows, |variant| as_code(&variant.tag()).replace('|', "\\|"));
+        let mut rows = self.cells(rows, |variant| as_code(variant.tag()).replace('|', "\\|"));
         rows.insert(1, vec!["---".to_owned(); rows[0].len()]);
         let mut text =
             if self.is_named { format!("On `{}`:\n\n", self.platform) } else { String::new() };
         text.extend(rows.iter().map(|row| format!("| {} |\n", row.join(" | "))));
         text += "\nPull the first tag that fits your GPU and driver.";
         if let Some(cpu) = self.catalog.variants.iter().find(|variant| variant.gpu.is_none()) {
-            text += &format!(" With no GPU, or none that fits, pull {}.", as_code(&cpu.tag()));
+            text += &format!(" With no GPU, or none that fits, pull {}.", as_code(cpu.tag()));
         }
         if self.has_unknown() {
             text += &format!(" {UNKNOWN_NOTE}");

@@ -12,9 +12,9 @@ mod job_summary;
 mod layers;
 #[cfg(target_arch = "x86_64")]
 mod libraries;
+mod limits;
 #[cfg(target_arch = "x86_64")]
 mod loader;
-mod limits;
 mod locks;
 mod mirror;
 mod per_arch;

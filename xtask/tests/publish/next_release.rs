@@ -14,14 +14,14 @@ fn a_version_tag_is_overwritten_only_by_force() {
     stage.crane(&["tag", &format!("{}:1.0.0", stage.direct), "1.0.0-cuda"]).succeeds();
     stage.edit_record("cpu", |record| record["source"]["dirty"] = json!(true));
     let before = stage.tags();
-    stage.publish(&[]).fails_with(&[
+    stage.publish(&["--allow-dirty"]).fails_with(&[
         ":1.0.0-cuda exists with other content: another image",
         ":1.0.0 exists with other content: the same image with other attestations",
         "--force",
     ]);
     assert_eq!(stage.tags(), before);
 
-    stage.publish(&["--force"]).succeeds().logs(&["files that no commit holds"]);
+    stage.publish(&["--force", "--allow-dirty"]).succeeds().logs(&["files that no commit holds"]);
     assert_eq!(stage.tags()["1.0.0-cuda"], before["latest-cuda"]);
     let definition = &stage.statement("1.0.0", PROVENANCE)["predicate"]["buildDefinition"];
     assert_eq!(definition["externalParameters"]["source"]["dirty"], true);
@@ -37,7 +37,7 @@ fn a_breaking_release_says_who_is_affected_and_needs_its_flag() {
         ("1.0.0", "2.0.0"),
         ("[75, 86, 120+PTX]", "[86, 120+PTX]"),
         ("[60, 86]", "[75, 86]"),
-        ("suffix: \"\"", "suffix: \"\"\n    image: { user: \"1001:1001\" }"),
+        ("variants:", "image: { user: \"1001:1001\" }\nvariants:"),
     ]);
     FRONT.heal();
     stage.publish(&["--force"]).fails_with(&[

@@ -154,7 +154,7 @@ fn a_push_that_stops_among_the_tags_says_which_ones_moved() {
         run.stdout.split_once("more\n").unwrap().1,
         summary.split_once("| GPU |").unwrap().0
     );
-    insta::assert_snapshot!(text.replace(&repository(), "app"));
+    insta::assert_snapshot!(text.replace(&repository(), "app").replace(&FRONT.address, "registry"));
     assert_eq!(run.stdout.matches("(written)").count(), stage.tags().len());
 
     // The next run writes nothing, and the release is still half out.

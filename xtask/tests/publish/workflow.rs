@@ -6,21 +6,14 @@ use std::process::Command;
 use archfit_xtask::yaml::Document;
 use serde_json::Value;
 
-use crate::support::{Workspace, repository_root};
+use crate::support::{Run, Workspace, repository_root};
 
 const PATH: &str = ".github/workflows/release.yml";
 
 /// The job's one step that calls the tool, as bash would run it in `workspace`.
 pub fn step(job: &str, workspace: &Workspace) -> Command {
-    let bytes = fs::read(repository_root().join(PATH)).unwrap();
-    let workflow: Value = Document::parse(PATH, &bytes).unwrap().read("").unwrap();
-    let steps = workflow["jobs"][job]["steps"].as_array().unwrap().iter();
-    let scripts = steps.filter_map(|step| step["run"].as_str());
-    let scripts: Vec<&str> = scripts.filter(|script| script.contains("cargo xtask")).collect();
-    assert_eq!(scripts.len(), 1, "{job}");
-
     // Only `cargo xtask` is replaced; the tool itself still needs the real Cargo.
-    let script = format!("cargo() {{ \"$TOOL\" \"${{@:2}}\"; }}\n{}", scripts[0]);
+    let script = format!("cargo() {{ \"$TOOL\" \"${{@:2}}\"; }}\n{}", script(job, "cargo xtask"));
     let mut bash = Command::new("bash");
     bash.args(["-eo", "pipefail", "-c", &script])
         .current_dir(workspace.path(""))
@@ -29,4 +22,40 @@ pub fn step(job: &str, workspace: &Workspace) -> Command {
         .env("GITHUB_STEP_SUMMARY", workspace.path("summary.md"))
         .env_remove("CARGO_TARGET_DIR");
     bash
+}
+
+/// The job's one script that has `words` in it.
+fn script(job: &str, words: &str) -> String {
+    let bytes = fs::read(repository_root().join(PATH)).unwrap();
+    let workflow: Value = Document::parse(PATH, &bytes).unwrap().read("").unwrap();
+    let steps = workflow["jobs"][job]["steps"].as_array().unwrap().iter();
+    let scripts = steps.filter_map(|step| step["run"].as_str());
+    let scripts: Vec<&str> = scripts.filter(|script| script.contains(words)).collect();
+    assert_eq!(scripts.len(), 1, "{job}");
+    scripts[0].to_owned()
+}
+
+#[test]
+fn a_release_is_a_draft_until_it_has_its_files_and_a_published_file_stays() {
+    let workspace = Workspace::empty();
+    workspace.write("assets/a", "");
+    workspace.write("assets/b", "");
+    // It prints what would change the release, which has the file `a` if it exists.
+    let gh = r#"gh() { case "$*" in
+        *isDraft*) echo "${DRAFT:-true}";;
+        *"--json assets"*) echo a;;
+        *view*) [ -n "$DRAFT" ];;
+        *) echo "${*:2:3}";;
+    esac; }"#;
+    let script = format!("{gh}\n{}", script("attach", "gh release"));
+    for (is_draft, changes) in [
+        ("", "create v1 --draft\nupload v1 assets/a\nedit v1 --draft=false\n"),
+        ("true", "upload v1 assets/a\nedit v1 --draft=false\n"),
+        ("false", "upload v1 assets/b\n"),
+    ] {
+        let mut bash = Command::new("bash");
+        bash.args(["-eo", "pipefail", "-c", &script]).current_dir(workspace.path(""));
+        let run = Run::of(bash.env("GITHUB_REF_NAME", "v1").env("DRAFT", is_draft));
+        assert_eq!(run.succeeds().stdout, changes);
+    }
 }
