@@ -14,6 +14,7 @@ use crate::platform::System;
 /// NVIDIA's forward compatibility: an image holds a newer libcuda here, and the container runtime
 /// puts this folder first in the loader's cache on a host whose driver is older.
 const FORWARD_COMPAT_FOLDER: &str = "/usr/local/cuda/compat";
+const LOADER_FOLDERS: [&str; 2] = ["/lib64", "/lib"];
 /// musl's loader is all of these itself.
 const MUSL_PARTS: [&str; 7] = ["c", "pthread", "rt", "m", "dl", "util", "xnet"];
 
@@ -113,6 +114,13 @@ impl<'a> Loader<'a> {
 
     /// The library that `from` gets for `soname`, unless one of that name is loaded already.
     pub fn find_for(&self, from: &Object, soname: &str) -> Option<Object<'a>> {
+        // The loader is there before any search, in whatever folder.
+        if soname == self.target.loader
+            && let Some(own) =
+                LOADER_FOLDERS.iter().find_map(|it| self.open(&format!("{it}/{soname}")))
+        {
+            return Some(own);
+        }
         let own = self.own_folders(from);
         let library_path = self.library_path.iter().map(|folder| self.expand(folder, &from.path));
         let mut folders = Vec::new();
@@ -244,7 +252,7 @@ impl Object<'_> {
 }
 
 fn own_file(contents: &Contents, target: System) -> Option<&FileFacts> {
-    ["/lib64", "/lib"].iter().find_map(|it| contents.file(&format!("{it}/{}", target.loader)))
+    LOADER_FOLDERS.iter().find_map(|it| contents.file(&format!("{it}/{}", target.loader)))
 }
 
 fn is_part_of_musl(soname: &str) -> bool {

@@ -91,22 +91,27 @@ fn a_cpu_image_has_nothing_of_cuda_and_a_gpu_image_nothing_of_another_toolkit() 
 #[ignore = "needs the toolchain and Docker: run `cargo xtask ci`"]
 fn libraries_must_resolve_and_the_driver_must_stay_out() {
     let workspace = built();
-    let removed = ["/usr/lib64/.wh.libgcc_s.so.1", "/usr/lib64/.wh.librt.so.1", "/.wh.lib64"];
+    let removed = ["/usr/lib64/.wh.librt.so.1", "/.wh.lib64"];
     tamper(&workspace, "cpu", removed.map(|path| (path, whiteout())).into(), |_| {});
-    tamper(&workspace, "cuda", vec![("/opt/innocent.so", Node::program(stub_libcuda()))], |_| {});
-    // A library that has symbol versions, but not libgcc's.
+    tamper(
+        &workspace,
+        "cuda",
+        vec![("/usr/lib64/innocent.so", Node::program(stub_libcuda()))],
+        |_| {},
+    );
+    // A library that has symbol versions, but not all of libc's.
     tamper(
         &workspace,
         "cuda-legacy",
-        vec![("/usr/lib64/libgcc_s.so.1", Node::Symlink("libm.so.6".to_owned()))],
+        vec![("/usr/lib64/libc.so.6", Node::Symlink("libdl.so.2".to_owned()))],
         |_| {},
     );
     workspace.run(&["audit"]).fails_with(&[
-        "cpu: /usr/local/bin/archfit needs libgcc_s.so.1, which is not in the image",
+        "cpu: /usr/local/bin/archfit needs librt.so.1, which is not in the image",
         "cpu: /usr/local/bin/archfit needs the loader /lib64/ld-linux-x86-64.so.2",
         "cpu: librt.so.1 is missing, so the driver's libcuda could not be loaded",
-        "cuda: the image ships /opt/innocent.so, a driver library or its stub",
-        "cuda-legacy: /usr/local/bin/archfit needs GCC_3.0",
+        "cuda: the image ships /usr/lib64/innocent.so, a driver library or its stub",
+        "cuda-legacy: /usr/local/bin/archfit needs GLIBC_2.",
     ]);
 }
 

@@ -214,10 +214,9 @@ fn without_a_smoke_command_the_images_own_must_load() {
     workspace.write(".dockerignore", "target");
     write_distribution(&workspace, "");
     fs::copy("/bin/ls", workspace.path("rootfs/usr/bin/ls")).unwrap();
-    workspace.run(&["images", "cpu"]).fails_with(&[
-        "its own command cannot be loaded",
-        "error while loading shared libraries: lib",
-    ]);
+    workspace
+        .run(&["images", "cpu"])
+        .fails_with(&["/usr/bin/ls cannot start, because the image has no lib"]);
     workspace.edit("docker/images.yaml", "/usr/bin/ls", "/bin/sh");
     workspace.run(&["images", "cpu"]).succeeds();
 }

@@ -72,6 +72,7 @@ impl Foreign {
     }
 
     pub fn env(mut self, entry: &str) -> Self {
+        self.env.retain(|own| own.split('=').next() != entry.split('=').next());
         self.env.push(entry.to_owned());
         self
     }
