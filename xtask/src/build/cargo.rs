@@ -27,6 +27,8 @@ pub(super) struct Artifacts {
     pub crates: BTreeMap<(String, String), PathBuf>,
     /// Where build scripts told the linker to look.
     pub library_folders: BTreeSet<PathBuf>,
+    /// Where nvcc's script has left the PTX of what they compiled.
+    pub kept_ptx: Option<PathBuf>,
 }
 
 impl Artifacts {

@@ -9,12 +9,12 @@ use anyhow::Result;
 use archfit::gpu::{ArchList, Suffix, Target};
 use xshell::Cmd;
 
+use super::{compilers, gencode_arguments};
 use crate::config::Variant;
 use crate::image::conventions::PRIVATE_LIBRARY_FOLDER;
 use crate::platform::System;
-use crate::support::finding::Finding;
 use crate::support::quote::shell_word;
-use crate::support::{cache, files, progress};
+use crate::support::{cache, files};
 use crate::toolchain::{Prefix, Toolchain};
 use crate::workspace::{cargo, cpu_level};
 
@@ -32,6 +32,8 @@ pub struct Environment {
     programs: Vec<PathBuf>,
     /// Where the linker finds the libraries of the variant's own packages.
     own_libraries: Vec<PathBuf>,
+    /// The CUDA runtime to link in place of the static one, which cannot be simulated.
+    shared_runtime: Option<PathBuf>,
 }
 
 impl Environment {
@@ -52,6 +54,7 @@ impl Environment {
             rustflags,
             programs: Vec::new(),
             own_libraries: Vec::new(),
+            shared_runtime: None,
         };
         for folder in shared.library_folders().iter().filter(|folder| folder.is_dir()) {
             environment.rustflags.extend(link_flags(folder));
@@ -87,6 +90,11 @@ impl Environment {
             environment.own_libraries.extend(own.library_folders());
             if let Some(gpu) = gpu {
                 environment.add_toolkit(own, toolchain.shared.for_nvcc(gpu.toolkit), &gpu.archs)?;
+                let runtime = own.cuda_target().join("lib/libcudart.so");
+                if !variant.cargo.static_runtime && runtime.exists() {
+                    environment.set("ARCHFIT_SHARED_RUNTIME", "1".to_owned());
+                    environment.shared_runtime = Some(runtime);
+                }
                 environment.set("CUDA_COMPUTE_CAP", compute_cap(root, &gpu.archs));
             }
         }
@@ -94,7 +102,43 @@ impl Environment {
             environment.set(name, expand(value, root, toolchain));
         }
         environment.variables.remove("RUSTFLAGS");
+        environment.keep_portable(&toolchain.shared)?;
         Ok(environment)
+    }
+
+    /// Puts every C compiler that a build script can find behind the script that refuses `-march=native`.
+    fn keep_portable(&mut self, shared: &Prefix) -> Result<()> {
+        let locked = ["gcc", "g++", "cc", "c++"]
+            .map(|name| format!("{}-{name}", shared.target.conda_triple));
+        let names = ["cc", "c++", "gcc", "g++", "clang", "clang++"].map(str::to_owned);
+        let path = self.path();
+        let find = |name: String| {
+            let real = path.iter().map(|folder| folder.join(&name)).find(|file| file.is_file())?;
+            Some((name, real))
+        };
+        self.programs.insert(
+            0,
+            compilers::portable(&names.into_iter().chain(locked).filter_map(find).collect())?,
+        );
+
+        let names_compiler = |name: &str| {
+            ["CC", "CXX", "NVCC_CCBIN", "CUDAHOSTCXX"].contains(&name)
+                || name.split_once('_').is_some_and(|(tool, _)| ["CC", "CXX"].contains(&tool))
+        };
+        for (_, value) in self.variables.iter_mut().filter(|(name, _)| names_compiler(name)) {
+            let real = PathBuf::from(&value);
+            if real.is_absolute() && real.is_file() {
+                let name = real.file_name().unwrap_or_default().display().to_string();
+                *value = text(&compilers::portable(&[(name.clone(), real)].into())?.join(name));
+            }
+        }
+        Ok(())
+    }
+
+    /// Without repeats, because rustup prepends to it and build scripts watch it.
+    fn path(&self) -> indexmap::IndexSet<PathBuf> {
+        let inherited = env::var_os("PATH").unwrap_or_default();
+        self.programs.iter().cloned().chain(env::split_paths(&inherited)).collect()
     }
 
     /// Our flags go in a variable that overrides all others, so those are carried over.
@@ -105,12 +149,6 @@ impl Environment {
         toolchain: &Toolchain,
     ) -> Result<()> {
         let flags = cpu_level::rustflags(root, variant)?;
-        if flags.iter().any(|flag| flag.ends_with("target-cpu=native")) {
-            progress::line(Finding::warning(
-                "target-cpu=native ties the image to this machine's CPU",
-                "set RUSTFLAGS under `cargo.env`",
-            ));
-        }
         self.rustflags.splice(0..0, flags.iter().map(|flag| expand(flag, root, toolchain)));
         Ok(())
     }
@@ -126,7 +164,18 @@ impl Environment {
             symlink(libraries, link)?;
         }
         self.own_libraries = links;
-        Ok(self)
+
+        // rustc finds an empty static runtime first, and the linker is then given the shared one.
+        let (first, script) = (folder.join("first"), folder.join("runtime.ld"));
+        files::create_folder(&first)?;
+        let mut inputs = "/* Nothing to add. */".to_owned();
+        if let Some(runtime) = &self.shared_runtime {
+            files::write(&first.join("libcudart_static.a"), b"!<arch>\n")?;
+            inputs = format!("INPUT(AS_NEEDED(\"{}\"))", runtime.display());
+        }
+        files::write(&script, inputs.as_bytes())?;
+        self.rustflags.push(format!("-Clink-arg={}", script.display()));
+        Ok(self.searching_first(&first))
     }
 
     /// The linker looks for libraries in `folder` before anywhere else.
@@ -173,13 +222,9 @@ impl Environment {
     }
 
     pub fn apply<'a>(&self, command: Cmd<'a>) -> Result<Cmd<'a>> {
-        // Without repeats, because rustup prepends to it and build scripts watch it.
-        let inherited = env::var_os("PATH").unwrap_or_default();
-        let path: indexmap::IndexSet<PathBuf> =
-            self.programs.iter().cloned().chain(env::split_paths(&inherited)).collect();
         let command = NVCC_FLAG_VARIABLES.into_iter().fold(command, Cmd::env_remove);
         Ok(command
-            .env("PATH", env::join_paths(path)?)
+            .env("PATH", env::join_paths(self.path())?)
             .env("CARGO_ENCODED_RUSTFLAGS", self.encoded_rustflags())
             .envs(&self.variables))
     }
@@ -205,19 +250,21 @@ impl Environment {
     }
 
     fn add_toolkit(&mut self, toolkit: &Prefix, shared: &Prefix, archs: &ArchList) -> Result<()> {
-        let cmake = cmake_architectures(archs);
+        let (cmake, home) = (cmake_architectures(archs), compilers::cuda_home(toolkit)?);
         for (names, value) in [
-            (&["NVCC", "CUDACXX"][..], text(&toolkit.nvcc())),
-            (&["CUDA_HOME", "CUDA_PATH", "CUDA_ROOT"], text(&toolkit.cuda_home()?)),
+            (&["NVCC", "CUDACXX"][..], text(&home.join("bin/nvcc"))),
+            (&["CUDA_HOME", "CUDA_PATH", "CUDA_ROOT"], text(&home)),
             (&["NVCC_CCBIN", "CUDAHOSTCXX"], text(&shared.tool("g++"))),
             (&["CUDAARCHS", "CMAKE_CUDA_ARCHITECTURES"], cmake),
             (&["TORCH_CUDA_ARCH_LIST"], torch_arch_list(archs)),
+            (&["ARCHFIT_GENCODE"], gencode_arguments(archs).join(" ")),
         ] {
             names.iter().for_each(|name| self.set(name, value.clone()));
         }
         self.own_libraries.push(toolkit.cuda_target().join("lib/stubs"));
         // As `gcc`, a cross-compiler would also be given what build scripts make for this machine.
-        self.programs.insert(0, shared.for_this_machine().plain_compiler_folder());
+        self.programs
+            .splice(0..0, [shared.for_this_machine().plain_compiler_folder(), home.join("bin")]);
         Ok(())
     }
 }

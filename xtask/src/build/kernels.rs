@@ -1,6 +1,7 @@
 //! Compiles a variant's kernels with its own nvcc, for exactly its arch list.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
@@ -12,12 +13,15 @@ use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 use xshell::{Cmd, Shell};
 
-use super::Plan;
 use super::environment::NVCC_FLAG_VARIABLES;
+use super::{Plan, compilers};
 use crate::oci::Digest;
 use crate::support::{cache, files, progress, tool};
 use crate::toolchain::Toolchain;
 use crate::workspace::Paths;
+
+const WORKSPACE_LINK: &str = "workspace";
+const HEADER: &str = "kernel.h";
 
 /// A variant's kernels, by their names in the pack.
 #[derive(Default)]
@@ -26,8 +30,8 @@ pub(super) struct Kernels(BTreeMap<String, Kernel>);
 #[derive(Clone)]
 struct Kernel {
     fatbin: Vec<u8>,
-    /// What each cubin was assembled from, by its target, such as `sm_86`.
-    ptx: BTreeMap<String, String>,
+    /// Where nvcc's script has left what each cubin was assembled from.
+    ptx: PathBuf,
 }
 
 /// What a cached fatbin was made from.
@@ -35,7 +39,6 @@ struct Kernel {
 struct Stamp {
     fatbin: Digest,
     inputs: Inputs,
-    ptx: BTreeMap<String, String>,
 }
 
 impl Kernels {
@@ -43,17 +46,8 @@ impl Kernels {
         self.0.iter().map(|(name, kernel)| (name.clone(), kernel.fatbin.clone())).collect()
     }
 
-    /// Leaves the PTX where the simulator looks for it, beside a copy of the fatbin that it is for.
-    pub fn keep_ptx(&self, folder: &Path) -> Result<()> {
-        for (name, kernel) in &self.0 {
-            let stem = name.trim_end_matches(".fatbin");
-            let copy = folder.join(format!("{stem}-{}.fatbin", Digest::of(&kernel.fatbin).short()));
-            files::write(&copy, &kernel.fatbin)?;
-            for (target, text) in &kernel.ptx {
-                files::write(&copy.with_extension(format!("{target}.ptx")), text.as_bytes())?;
-            }
-        }
-        if self.0.is_empty() { Ok(()) } else { files::open_to_all(folder) }
+    pub fn ptx_folders(&self) -> impl Iterator<Item = &PathBuf> {
+        self.0.values().map(|kernel| &kernel.ptx)
     }
 }
 
@@ -73,7 +67,6 @@ pub(super) fn compile(paths: &Paths, plans: &[Plan]) -> Result<Vec<Kernels>> {
         let Some(gpu) = &plan.variant.gpu else { continue };
         files::write(&cache.join("probe.cu"), archfit::pack::PROBE_SOURCE.as_bytes())?;
         for (name, source) in plan.variant.fatbins() {
-            // nvcc gets a relative path, so that the checkout's location cannot reach its output.
             let (folder, source) =
                 source.map_or((&cache, "probe.cu"), |source| (&paths.root, source));
             let key =
@@ -125,7 +118,7 @@ fn cached(output: &Path) -> Option<Kernel> {
         serde_json::from_slice(&files::read(&output.with_extension("json")).ok()?).ok()?;
     let fatbin = files::read(&output.with_extension("fatbin")).ok()?;
     let is_current = stamp.inputs.are_current() && Digest::of(&fatbin) == stamp.fatbin;
-    is_current.then_some(Kernel { fatbin, ptx: stamp.ptx })
+    is_current.then_some(Kernel { fatbin, ptx: output.with_extension("ptx") })
 }
 
 fn nvcc(
@@ -135,25 +128,26 @@ fn nvcc(
     toolchain: &Toolchain,
     output: &Path,
 ) -> Result<Kernel> {
-    let (fatbin, rule) = (output.with_extension("fatbin"), output.with_extension("d"));
-    let intermediate = output.with_extension("keep");
-    files::remove_folder(&intermediate)?;
-    files::create_folder(&intermediate)?;
+    // nvcc hands its source's real path to a shell, and hashes it into the kernels' names. So it
+    // compiles nothing, in a folder of its own, and the source comes in as a header.
+    let (scratch, ptx) = (tempfile::tempdir()?, output.with_extension("ptx"));
+    files::remove_folder(&ptx)?;
+    symlink(folder, scratch.path().join(WORKSPACE_LINK))?;
+    let header = format!("#include \"{}\"\n", Path::new(WORKSPACE_LINK).join(source).display());
+    files::write(&scratch.path().join(HEADER), header.as_bytes())?;
+
     let started = SystemTime::now();
     let shell = Shell::new()?;
-    shell.change_dir(folder);
-    let nvcc = shell.cmd(toolchain.own.as_ref().context("the lock has no toolkit")?.nvcc());
+    shell.change_dir(scratch.path());
+    let toolkit = toolchain.own.as_ref().context("the lock has no toolkit")?;
+    let nvcc = shell.cmd(compilers::cuda_home(toolkit)?.join("bin/nvcc"));
     let result = (NVCC_FLAG_VARIABLES.into_iter().fold(nvcc, Cmd::env_remove))
+        .env(compilers::PTX_VARIABLE, &ptx)
         .args(["--fatbin", "--threads=0", "-Wno-deprecated-gpu-targets", "-ccbin"])
         .arg(toolchain.shared.for_this_machine().tool("g++"))
         .args(gencode_arguments(archs))
-        .args(["--keep", "--keep-dir"])
-        .arg(&intermediate)
-        .args(["-MD", "-MT", "fatbin", "-MF"])
-        .arg(&rule)
-        .arg("-o")
-        .arg(&fatbin)
-        .arg(Path::new(".").join(source))
+        .args(["-MD", "-MT", "fatbin", "-MF", "rule", "-o", "fatbin"])
+        .args(["-include", HEADER, "-x", "cu", "/dev/null"])
         .ignore_status()
         .output()?;
     let messages =
@@ -163,33 +157,25 @@ fn nvcc(
         progress::line(messages);
     }
 
-    let kernel = Kernel { fatbin: files::read(&fatbin)?, ptx: read_ptx(&intermediate)? };
-    files::remove_folder(&intermediate)?;
-    let rule = String::from_utf8_lossy(&files::read(&rule)?).into_owned();
-    let read: Vec<PathBuf> = (prerequisites(&rule).map(|path| folder.join(path)))
+    let kernel = Kernel { fatbin: files::read(&scratch.path().join("fatbin"))?, ptx };
+    files::write(&output.with_extension("fatbin"), &kernel.fatbin)?;
+    let rule = String::from_utf8_lossy(&files::read(&scratch.path().join("rule"))?).into_owned();
+    let real_path = |path: String| {
+        let path = path.trim_start_matches("./");
+        let below = Path::new(path).strip_prefix(WORKSPACE_LINK);
+        (![HEADER, "/dev/null"].contains(&path))
+            .then(|| folder.join(below.unwrap_or(path.as_ref())))
+    };
+    let read: Vec<PathBuf> = (prerequisites(&rule).filter_map(real_path))
         .filter(|path| !toolchain.prefixes().any(|prefix| prefix.holds(path)))
         // The probe is part of this tool, and so of the key.
         .filter(|path| path.parent() != output.parent())
         .collect();
     if let Some(inputs) = Inputs::record(&read, started) {
-        let stamp = Stamp { fatbin: Digest::of(&kernel.fatbin), inputs, ptx: kernel.ptx.clone() };
+        let stamp = Stamp { fatbin: Digest::of(&kernel.fatbin), inputs };
         files::write(&output.with_extension("json"), &serde_json::to_vec(&stamp)?)?;
     }
     Ok(kernel)
-}
-
-/// nvcc's names for its intermediate files vary, so each goes by its `.target` line.
-fn read_ptx(folder: &Path) -> Result<BTreeMap<String, String>> {
-    let mut by_target = BTreeMap::new();
-    for entry in std::fs::read_dir(folder)? {
-        let path = entry?.path();
-        if path.extension().is_some_and(|extension| extension == "ptx") {
-            let text = String::from_utf8_lossy(&files::read(&path)?).into_owned();
-            let target = text.lines().find_map(|line| line.strip_prefix(".target "));
-            by_target.insert(target.context("nvcc's PTX has no target")?.to_owned(), text);
-        }
-    }
-    Ok(by_target)
 }
 
 /// nvcc writes a Make rule with one path a line.

@@ -1,10 +1,10 @@
 //! Writes an image into its variant's layout, beside those of the variant's other platforms.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
-use super::kernels::Kernels;
+use super::compilers::gather_ptx;
 use super::stack::Stack;
 use crate::config::{Tags, Variant};
 use crate::image::platforms::{self, kept_ptx_folder};
@@ -19,7 +19,8 @@ pub(super) struct Assembled<'a> {
     pub tags: Tags,
     pub stack: &'a Stack<'a>,
     pub config: spec::ImageConfig,
-    pub kernels: &'a Kernels,
+    /// The folders in which nvcc's script has left the image's PTX.
+    pub kept_ptx: &'a [PathBuf],
     pub source: Source,
 }
 
@@ -42,7 +43,7 @@ pub(super) fn write(project: &Project, variant: &Variant, image: &Assembled) -> 
                 None => Record::new(descriptor.digest.clone(), source),
             };
         record.on(target).write(&layout)?;
-        image.kernels.keep_ptx(&kept_ptx_folder(&layout, target))?;
+        gather_ptx(image.kept_ptx, &kept_ptx_folder(&layout, target))?;
 
         let mut images = vec![(target, descriptor)];
         for &other in targets.iter().filter(|&&other| other != target) {

@@ -2,6 +2,7 @@
 
 mod base;
 mod cargo;
+mod compilers;
 mod components;
 mod environment;
 mod extra_files;
@@ -135,6 +136,14 @@ impl<'a> Builder<'a> {
             components::describe(&shipped, &compiled, toolchain, lock, &mut self.known_crates)?;
         let trees = [&binaries, &libraries.own].map(Tree::clone);
         let own_files = own_code::compiled_in(&paths.target, &trees.each_ref());
+        let builds = compiled.per_arch.values().chain([&compiled.common]);
+        let kept_ptx =
+            builds.filter_map(|build| build.kept_ptx.as_ref()).chain(kernels.ptx_folders());
+        let kept_ptx = Vec::from_iter(kept_ptx.cloned());
+        if let Some(toolkit) = &toolchain.own {
+            compilers::check_own_ptx(variant, toolkit, &own_files, &kept_ptx)
+                .with_context(|| format!("cannot build {}", variant.label()))?;
+        }
 
         // From what changes least to what changes most, so that variants and releases share layers.
         stack.push("system", skeleton::system(libraries.glibc, stack.contents(), variant))?;
@@ -179,7 +188,11 @@ impl<'a> Builder<'a> {
             );
             warn_once(&mut self.warnings, vec![variant.mark(warning)]);
         }
-        layout::write(project, variant, &Assembled { tags, stack: &stack, config, kernels, source })
+        layout::write(
+            project,
+            variant,
+            &Assembled { tags, stack: &stack, config, kept_ptx: &kept_ptx, source },
+        )
     }
 
     /// Drops the intermediate files that no image uses any more, and returns the warnings.

@@ -14,6 +14,7 @@ use archfit::gpu::Target;
 use xshell::{Cmd, Shell};
 
 use super::cargo::{Artifacts, writing_to};
+use super::compilers::PTX_VARIABLE;
 use super::environment::Environment;
 use super::gate;
 use super::sccache::Sccache;
@@ -27,6 +28,7 @@ use crate::workspace::{Project, Sources, cargo, cpu_level};
 
 /// In a target folder: the name that it has between builds.
 const NAME_FILE: &str = "archfit-name";
+const PTX_FOLDER: &str = "archfit-ptx";
 const SOURCES_FILE: &str = "archfit-sources.json";
 /// By this file, backups know to skip a folder and Cargo knows that it may clean it.
 const CACHE_TAG: &[u8] = b"Signature: 8a477f597d28d172789f06886806bc55\n";
@@ -126,6 +128,7 @@ impl<'a> Compiler<'a> {
         let sccache = self.sccache.get_or_insert_with(|| Sccache::start(&project.paths));
         let in_folder = |subcommand: &str| -> Result<Cmd> {
             let command = cargo().args([subcommand, "--profile", &settings.profile]);
+            let command = command.env(PTX_VARIABLE, self.active.join(PTX_FOLDER));
             Ok(sccache.apply(environment.apply(command.args(writing_to(&self.active)))?))
         };
 
@@ -144,6 +147,7 @@ impl<'a> Compiler<'a> {
             path.strip_prefix(&self.active).map_or(path.clone(), |below| folder.join(below))
         };
         artifacts.keep_linked(&linked);
+        artifacts.kept_ptx = Some(folder.join(PTX_FOLDER));
         artifacts.library_folders = artifacts.library_folders.iter().map(moved).collect();
         // A build with other features writes its binaries over these.
         let kept = folder.join("archfit-binaries").join(key.short());

@@ -14,9 +14,10 @@ use crate::support::size::ByteSize;
 use crate::support::{cache, files, progress};
 
 /// The cache's folders, and what each one holds.
-const PARTS: [(&str, &str); 12] = [
+const PARTS: [(&str, &str); 13] = [
     ("packages", "conda packages, as downloaded"),
     ("toolchains", "installed compilers and libraries"),
+    ("compilers", "the scripts around them, and what ptxas has passed"),
     ("repodata", "conda-forge's index, for `lock`"),
     ("bases", "base images"),
     ("layers", "compressed layers of libraries"),
@@ -24,7 +25,7 @@ const PARTS: [(&str, &str); 12] = [
     ("gate", "the gate, and its build"),
     ("simulator", "the simulated driver"),
     ("emulator", "what runs arm64 images here"),
-    ("kit", "what `verify` mounts into an image"),
+    ("kit", "what `verify` copies into a container"),
     ("no-driver", "the stand-in for libcuda"),
     ("spool", "temporary copies"),
 ];

@@ -90,6 +90,8 @@ pub struct Cargo {
     pub profile: String,
     pub env: BTreeMap<String, String>,
     pub uses_toolkit: bool,
+    /// Whether nvcc's static CUDA runtime is kept, which cannot be simulated.
+    pub static_runtime: bool,
     /// Whether each arch gets a build of its own in the one image. See [`Variant::builds`].
     pub per_arch: bool,
 }

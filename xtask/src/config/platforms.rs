@@ -108,6 +108,7 @@ impl View {
             profile: cargo.profile.or(general.profile),
             env: general.env.into_iter().chain(cargo.env).collect(),
             per_arch: cargo.per_arch.or(general.per_arch),
+            static_runtime: cargo.static_runtime.or(general.static_runtime),
             uses_toolkit: cargo.uses_toolkit.or(general.uses_toolkit),
         };
     }

@@ -89,6 +89,7 @@ pub(super) struct Cargo {
     pub profile: Option<Name>,
     pub env: BTreeMap<String, Text>,
     pub uses_toolkit: Option<bool>,
+    pub static_runtime: Option<bool>,
     pub per_arch: Option<bool>,
 }
 

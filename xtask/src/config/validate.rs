@@ -231,6 +231,7 @@ fn merge_cargo(shared: &schema::Cargo, own: &schema::Cargo) -> Cargo {
         default_features: own.default_features.or(shared.default_features).unwrap_or(true),
         profile: profile.map_or("release", |name| &name.0).to_owned(),
         env: texts(&shared.env, &own.env),
+        static_runtime: own.static_runtime.or(shared.static_runtime).unwrap_or(false),
         uses_toolkit: own.uses_toolkit.or(shared.uses_toolkit).unwrap_or(true),
         per_arch: own.per_arch.or(shared.per_arch).unwrap_or(false),
     }
@@ -267,14 +268,19 @@ fn check_merged(
 ) -> Result<()> {
     let fatbins = variant.fatbins();
     for (index, (fatbin, source)) in fatbins.iter().enumerate() {
-        if let Some(source) = source
-            && fatbins[..index].iter().any(|(other, _)| other == fatbin)
-        {
-            let is_shared = file.kernels.iter().any(|shared| shared == source);
-            let path = if is_shared { &["kernels"][..] } else { &["variants", key, "kernels"] };
-            let message = format!("{source} would be a second {fatbin} in the pack");
-            return Err(document.error(path, message, "rename the source file"));
-        }
+        let Some(source) = source else { continue };
+        let message = if fatbins[..index].iter().any(|(other, _)| other == fatbin) {
+            format!("{source} would be a second {fatbin} in the pack")
+        } else if source.contains(|c: char| c.is_control() || "\"\\$`".contains(c)) {
+            format!(
+                "{source:?} has a quote, a backslash, a $ or a control character, which nvcc cannot be given"
+            )
+        } else {
+            continue;
+        };
+        let is_shared = file.kernels.iter().any(|shared| shared == source);
+        let path = if is_shared { &["kernels"][..] } else { &["variants", key, "kernels"] };
+        return Err(document.error(path, message, "rename the source file"));
     }
     let settings =
         variant.cargo.env.iter().map(|(name, value)| (vec!["cargo", "env", name], value));

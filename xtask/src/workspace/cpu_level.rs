@@ -3,12 +3,13 @@
 use std::env;
 use std::path::Path;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use archfit::cpu::CpuLevel;
 use xshell::Shell;
 
 use crate::config::Variant;
 use crate::platform::System;
+use crate::support::hint::hinted;
 
 /// What each level adds, highest first. The gate knows whole levels, so one feature asks for all.
 const LEVELS: [(CpuLevel, &[&str]); 3] = [
@@ -28,13 +29,31 @@ pub fn rustflags(root: &Path, variant: &Variant) -> Result<Vec<String>> {
 
 /// `None` where any x86-64 CPU will do.
 pub fn of(root: &Path, variant: &Variant) -> Result<Option<CpuLevel>> {
-    if variant.target != System::AMD64 || !variant.cargo.builds_something() {
+    if !variant.cargo.builds_something() {
         return Ok(None);
     }
-    let mut level = of_flags(root, &codegen_options(&rustflags(root, variant)?))?;
+    let mut lists = vec![("RUSTFLAGS", codegen_options(&rustflags(root, variant)?))];
     for name in ["CFLAGS", "CXXFLAGS"] {
         let flags = variant.cargo.env.get(name).cloned().or_else(|| env::var(name).ok());
-        level = level.max(of_flags(root, &as_rustc_options(&flags.unwrap_or_default()))?);
+        lists.push((name, as_rustc_options(&flags.unwrap_or_default())));
+    }
+    let mut level = None;
+    for (name, options) in lists {
+        ensure!(
+            !options.iter().any(|option| option.ends_with("cpu=native")),
+            hinted(
+                format!(
+                    "the {name} of {} compile for the native CPU, which would crash the image on older ones",
+                    variant.label()
+                ),
+                format!(
+                    "under `cargo.env`, set {name} to \"\" or to a level such as x86-64-v3; that replaces the value in .cargo/config.toml or your shell"
+                ),
+            )
+        );
+        if variant.target == System::AMD64 {
+            level = level.max(of_flags(root, &options)?);
+        }
     }
     Ok(level)
 }

@@ -9,7 +9,7 @@ use crate::support::foreign::{Foreign, OLD_GPUS};
 use crate::support::{Workspace, docker};
 
 /// This machine's glibc, and no other library.
-fn with_glibc() -> Foreign {
+pub fn with_glibc() -> Foreign {
     let maps = fs::read_to_string("/proc/self/maps").unwrap();
     let libc = maps.split_whitespace().find(|word| word.ends_with("/libc.so.6")).unwrap();
     let own = |name: &str| Node::program(Path::new(libc).with_file_name(name));

@@ -82,7 +82,7 @@ pub(super) fn run(project: &Project, args: &Args) -> Result<()> {
         });
     }
     let needs_opencv = args.cargo.iter().any(|argument| argument == "--all-features");
-    let cargo = if needs_opencv { ci.cargo_with_toolchain()? } else { ci.cargo_with_toolkits()? };
+    let cargo = if needs_opencv { ci.cargo_with_toolchain()? } else { ci.cargo()? };
     execute(cargo.args(&args.cargo))
 }
 
@@ -103,9 +103,9 @@ impl Ci<'_> {
         match step {
             Step::Lint => self.lint(),
             Step::Images => execute(self.cargo()?.args(["xtask", "images"])),
-            Step::Simulator => execute(
-                self.cargo_with_toolkits()?.args(test).args(SIMULATOR).args(self.runnable_tests()),
-            ),
+            Step::Simulator => {
+                execute(self.cargo()?.args(test).args(SIMULATOR).args(self.runnable_tests()))
+            }
             Step::Library => {
                 execute(self.cargo()?.args(test).arg("--package=archfit"))?;
                 execute(
@@ -147,20 +147,16 @@ impl Ci<'_> {
 
     /// With the variables through which the tests find their tools.
     fn cargo(&self) -> Result<Cmd<'_>> {
-        Ok(cargo::command(&self.shell, &self.project.paths.root)
-            .env("ARCHFIT_TEST_TOOLS", &self.tools.folder)
-            .env("ARCHFIT_TEST_SIMULATOR", simulator_for(self.project, self.variant)?)
-            .env("ARCHFIT_TEST_PACKS", self.project.paths.packs()))
-    }
-
-    /// For the simulator's tests, which compile with each GPU variant's nvcc.
-    fn cargo_with_toolkits(&self) -> Result<Cmd<'_>> {
         let mut toolkits = Vec::new();
         for variant in self.project.config.variants.iter().filter(|variant| variant.gpu.is_some()) {
             let toolchain = Plan::prepare(self.project, variant, System::host()?)?.toolchain;
             toolkits.extend(toolchain.own.map(|prefix| prefix.folder));
         }
-        Ok((self.cargo()?.env("ARCHFIT_TEST_TOOLKITS", std::env::join_paths(toolkits)?))
+        Ok(cargo::command(&self.shell, &self.project.paths.root)
+            .env("ARCHFIT_TEST_TOOLS", &self.tools.folder)
+            .env("ARCHFIT_TEST_SIMULATOR", simulator_for(self.project, self.variant)?)
+            .env("ARCHFIT_TEST_PACKS", self.project.paths.packs())
+            .env("ARCHFIT_TEST_TOOLKITS", std::env::join_paths(toolkits)?)
             .env("ARCHFIT_TEST_CXX", self.toolchain.shared.tool("g++")))
     }
 
