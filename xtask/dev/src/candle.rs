@@ -12,8 +12,8 @@ use archfit_xtask::internals::{
 use serde_json::Value;
 use xshell::Shell;
 
-/// Most of its products launch through the CUDA runtime API, which is not simulated.
-const MAY_FAIL: &str = "quantized_tests";
+/// Where nvcc's script leaves the PTX of the quantised products, which candle links as machine code.
+const KEPT_PTX: &str = "ptx";
 
 /// What the tests name beside candle-core. The example's lock has them all.
 const ADDED_TO_MANIFEST: &str = r#"
@@ -49,6 +49,7 @@ pub(super) fn run(project: &Project) -> Result<()> {
     let environment = Environment::for_variant(&example.paths.root, variant, &toolchain)?;
     let messages = (environment.apply(cargo::command(&shell, &folder))?)
         .env("CUDA_COMPUTE_CAP", "80")
+        .env("ARCHFIT_PTX", folder.join(KEPT_PTX))
         .args(["test", "--no-run", "--release", "--features=cuda", "--tests"])
         .args(["--message-format=json-render-diagnostics", "--target", variant.target.rust_target])
         .read()?;
@@ -57,7 +58,7 @@ pub(super) fn run(project: &Project) -> Result<()> {
     let libraries = toolchain.prefixes().flat_map(|prefix| prefix.library_folders());
     let library_path = env::join_paths([simulator.clone()].into_iter().chain(libraries))?;
     let tester = Tester { shell, simulator, library_path, report: folder.join("report.jsonl") };
-    let (mut passed, mut failed, mut unexpected) = (0, 0, 0);
+    let (mut passed, mut failed) = (0, 0);
     for line in messages.lines() {
         let message: Value = serde_json::from_str(line)?;
         if let (Some(file), Some(program)) =
@@ -65,11 +66,10 @@ pub(super) fn run(project: &Project) -> Result<()> {
         {
             let (passes, failures) = tester.run_file(file, program)?;
             (passed, failed) = (passed + passes, failed + failures);
-            unexpected += if file == MAY_FAIL { 0 } else { failures };
         }
     }
     print(format!("{passed} of {} CUDA tests pass on simulated A100s", passed + failed))?;
-    ensure!(passed > 0 && unexpected == 0, "{unexpected} tests outside {MAY_FAIL}.rs fail");
+    ensure!(passed > 0 && failed == 0, "{failed} tests fail");
     Ok(())
 }
 
@@ -101,6 +101,7 @@ impl Tester {
                 .env("LD_AUDIT", self.simulator.join("stand-ins/redirect.so"))
                 // One test copies between two devices.
                 .env("ARCHFIT_SIM_GPUS", "A100:8.0:40960:40960;A100:8.0:40960:40960")
+                .env("ARCHFIT_SIM_PTX", self.report.with_file_name(KEPT_PTX))
                 .env("ARCHFIT_SIM_REPORT", &self.report)
         };
         let (mut passed, mut failed) = (0, 0);
