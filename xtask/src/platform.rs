@@ -63,7 +63,7 @@ impl System {
     /// This machine, if images can be built on it.
     pub fn host() -> Result<Self> {
         let (os, arch) = (std::env::consts::OS, std::env::consts::ARCH);
-        let system = Self::of(Platform::THIS).filter(|_| os == "linux");
+        let system = if os == "linux" { Self::of(Platform::THIS) } else { None };
         system.explain(|| {
             hinted(
                 format!("archfit builds on Linux, x86-64 or arm64, and this is {os} {arch}"),

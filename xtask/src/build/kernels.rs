@@ -25,7 +25,7 @@ const HEADER: &str = "kernel.h";
 
 /// A variant's kernels, by their names in the pack.
 #[derive(Default)]
-pub(super) struct Kernels(BTreeMap<String, Kernel>);
+pub struct Kernels(BTreeMap<String, Kernel>);
 
 #[derive(Clone)]
 struct Kernel {

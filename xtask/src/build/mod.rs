@@ -104,17 +104,16 @@ impl<'a> Builder<'a> {
         Ok(Self { layers, original, checkout: Checkout::read(original)?, ..self })
     }
 
-    /// In the order of `plans`. All kernels come first, since they can be compiled side by side.
-    pub fn build_all(&mut self, plans: &[Plan]) -> Result<Vec<Built>> {
-        let kernels = kernels::compile(&self.project.paths, plans)?;
-        plans.iter().zip(&kernels).map(|(plan, kernels)| self.build_with(plan, kernels)).collect()
+    /// In the order of `plans`. They come before any image, since they can be compiled side by side.
+    pub fn kernels(&self, plans: &[Plan]) -> Result<Vec<Kernels>> {
+        kernels::compile(&self.project.paths, plans)
     }
 
     pub fn build(&mut self, plan: &Plan) -> Result<Built> {
-        Ok(self.build_all(std::slice::from_ref(plan))?.remove(0))
+        self.build_with(plan, &self.kernels(std::slice::from_ref(plan))?[0])
     }
 
-    fn build_with(&mut self, plan: &Plan, kernels: &Kernels) -> Result<Built> {
+    pub fn build_with(&mut self, plan: &Plan, kernels: &Kernels) -> Result<Built> {
         let (project, paths) = (self.project, &self.project.paths);
         let Plan { variant, lock, toolchain } = plan;
         let base = base::fetch(paths, variant, lock, self.engine)?;

@@ -1,9 +1,8 @@
 use anyhow::Result;
 
-use super::checks::{self, Reuse};
+use super::checks::{Checks, Reuse};
 use super::{Report, open_built};
 use crate::image::contents::Reader;
-use crate::report::summary::Summary;
 use crate::workspace::Project;
 
 #[derive(clap::Args)]
@@ -18,9 +17,7 @@ pub(super) struct Args {
 
 pub(super) fn run(project: &Project, args: &Args, report: &mut Report) -> Result<()> {
     let _exclusive = project.paths.exclusive()?;
-    let mut images = open_built(project, &args.variants, args.only)?;
-    let reader = Reader::default();
-    report.warnings = checks::audit_all(project, &mut images, &reader, Reuse::Never)?;
-    report.summary = Some(Summary::new(project, &images, &reader)?);
-    Ok(())
+    let images = open_built(project, &args.variants, args.only)?;
+    let checks = Checks { project, reader: &Reader::default(), reuse: Reuse::Never, audits: true, smoke: None };
+    checks.run(images.into_iter().map(Ok))?.conclude(project, checks.reader, report)
 }

@@ -3,15 +3,12 @@ use std::thread;
 use anyhow::Result;
 
 use super::Report;
-use super::checks::{self, Reuse};
+use super::checks::{self, Checks, Reuse};
 use crate::build::{Builder, Plan};
-use crate::config::Variant;
 use crate::engine::EngineChoice;
 use crate::image::contents::Reader;
-use crate::image::record::Built;
 use crate::locks;
 use crate::platform::System;
-use crate::report::summary::Summary;
 use crate::support::hint::{Explain, hinted};
 use crate::support::{finding, progress};
 use crate::trial::SmokeOptions;
@@ -50,47 +47,26 @@ pub(super) fn run(project: &Project, args: &Args, report: &mut Report) -> Result
     let mut builder = Builder::new(project, &reader, &args.engine)?;
     let prepare = |variant| Plan::prepare(project, variant, System::host()?);
     let plans: Vec<Plan> = variants.iter().copied().map(prepare).collect::<Result<_>>()?;
-    let built = thread::scope(|scope| {
-        // The engine takes a while to answer, and the answer is kept for the checks.
-        scope.spawn(|| args.engine.find().is_ok());
-        builder.build_all(&plans)
-    })?;
-    let mut images = Vec::from_iter(variants.into_iter().zip(built));
+    let (kernels, engine) = thread::scope(|scope| {
+        // The engine takes a while to answer.
+        let engine = scope.spawn(|| args.engine.find());
+        (builder.kernels(&plans), engine.join().expect("it does not panic"))
+    });
+    let smoke = match &engine {
+        Ok(engine) if !args.no_smoke => Some((*engine, &args.smoke)),
+        _ => None,
+    };
+    let images = plans.iter().zip(kernels?).map(|(plan, kernels)| Ok((plan.variant, builder.build_with(plan, &kernels)?)));
+    let mut checked = Checks { project, reader: &reader, reuse: Reuse::Allowed, audits: true, smoke }.run(images)?;
     report.warnings.extend(builder.finish()?);
+    checked.conclude(project, &reader, report)?;
 
-    let result = run_checks(project, args, &mut images, &reader, report);
-    report.summary = Some(Summary::new(project, &images, &reader)?);
-    result
-}
-
-fn run_checks(
-    project: &Project,
-    args: &Args,
-    images: &mut [(&Variant, Built)],
-    reader: &Reader,
-    report: &mut Report,
-) -> Result<()> {
-    report.warnings.extend(checks::audit_all(project, images, reader, Reuse::Allowed)?);
-    let engine = args.engine.find();
     if args.no_smoke {
         progress::line("warning: the smoke test did not run, because of --no-smoke");
         return engine.map_or(Ok(()), |engine| {
-            images.iter().try_for_each(|(_, built)| checks::load(engine, built).map(drop))
+            checked.images.iter().try_for_each(|(_, built)| checks::load(engine, built).map(drop))
         });
     }
-    let engine = engine.explain(|| {
-        hinted(
-            "the images were built and audited, but the smoke test did not run",
-            "--no-smoke accepts that",
-        )
-    })?;
-    report.warnings.extend(checks::smoke_all(
-        project,
-        images,
-        reader,
-        engine,
-        &args.smoke,
-        Reuse::Allowed,
-    )?);
-    Ok(())
+    let message = "the images were built and audited, but the smoke test did not run";
+    engine.map(drop).explain(|| hinted(message, "--no-smoke accepts that"))
 }

@@ -1,11 +1,10 @@
 use anyhow::{Context, Result};
 
-use super::checks::{self, Reuse};
+use super::checks::{Checks, Reuse};
 use super::{Report, open_built};
 use crate::engine::EngineChoice;
 use crate::image::contents::Reader;
 use crate::release::stale;
-use crate::report::summary::Summary;
 use crate::support::finding::{self, Finding};
 use crate::support::tool;
 use crate::trial::SmokeOptions;
@@ -29,21 +28,13 @@ pub(super) struct Args {
 
 pub(super) fn run(project: &Project, args: &Args, report: &mut Report) -> Result<()> {
     let _exclusive = project.paths.exclusive()?;
-    let mut images = open_built(project, &args.variants, args.only)?;
+    let images = open_built(project, &args.variants, args.only)?;
     let engine = args.engine.find().context("the smoke test did not run")?;
     let stale = stale::check(project, images.iter().map(|(variant, _)| *variant), &[])?;
     let hint = format!("this tests the image as it is; `{} images` builds it again", tool::name());
     let warnings = stale.into_iter().map(|finding| Finding::warning(finding.message, &hint));
     report.warnings = finding::conclude("the smoke test", warnings.collect())?;
-    let (reader, options) = (Reader::remembering()?, &args.options);
-    report.warnings.extend(checks::smoke_all(
-        project,
-        &mut images,
-        &reader,
-        engine,
-        options,
-        Reuse::Never,
-    )?);
-    report.summary = Some(Summary::new(project, &images, &reader)?);
-    Ok(())
+    let (reader, smoke) = (&Reader::remembering()?, Some((engine, &args.options)));
+    let checks = Checks { project, reader, reuse: Reuse::Never, audits: false, smoke };
+    checks.run(images.into_iter().map(Ok))?.conclude(project, checks.reader, report)
 }

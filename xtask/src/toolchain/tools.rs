@@ -111,7 +111,7 @@ impl Prefix {
         if self.target != toolkit.target {
             toolkit.serve_arm()?;
         }
-        let key = Digest::of_debug(&toolkit.folder);
+        let key = cache::key(&toolkit.folder, &self.folder);
         let home = self.folder.join(format!("archfit-cuda-{}", key.short()));
         files::fill_once(&home, || {
             files::create_folder(&home.join("include"))?;

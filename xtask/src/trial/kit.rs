@@ -11,7 +11,6 @@ use walkdir::WalkDir;
 use super::simulator;
 use crate::build::{self, Environment, Plan};
 use crate::config::{self, Config};
-use crate::oci::Digest;
 use crate::platform::System;
 use crate::support::{cache, files};
 use crate::toolchain::Kit;
@@ -27,13 +26,13 @@ pub(super) fn get() -> Result<Kit> {
     }
     with_toolchain(|project, plan| {
         let simulator = simulator::build(&plan.toolchain.shared)?;
-        let key = Digest::of_debug(&(archfit::sources::FILES, CONFIG, LOCK, &simulator));
-        let kit = Kit { folder: cache::folder()?.join("kit").join(key.short()) };
-        files::fill_once(&kit.folder, || {
+        let key = cache::key(&(LOCK, &simulator), &(archfit::sources::FILES, CONFIG));
+        let folder = cache::entry("kit", &key, |folder| {
+            let kit = Kit { folder: folder.to_owned() };
             build::kit_for_launches(project, plan, &kit)?;
             add_simulator(&simulator, &kit)
         })?;
-        Ok(kit)
+        Ok(Kit { folder })
     })
 }
 

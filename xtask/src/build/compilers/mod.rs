@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
-use super::environment::shell_word;
+use crate::support::quote::shell_word;
 use crate::support::{cache, files};
 use crate::toolchain::Prefix;
 

@@ -10,7 +10,6 @@ use xshell::Shell;
 use crate::config::{Role, Variant};
 use crate::engine::ContainerConfig;
 use crate::locks::Lock;
-use crate::oci::Digest;
 use crate::oci::spec::RunConfig;
 use crate::platform::System;
 use crate::support::{cache, files};
@@ -45,13 +44,11 @@ impl Emulator {
         }
         let tools = lock.tools_for(Role::Emulator, host).context("the lock has no emulator")?;
         let version = &tools.package(PACKAGE).context("the lock has no QEMU")?.version;
-        let key = Digest::of_debug(&(PROGRAMS, MOUNT, &tools.packages));
-        let folder = cache::folder()?.join("emulator").join(key.short());
-        files::fill_once(&folder, || {
+        let folder = cache::entry("emulator", &cache::key(&tools.packages, &(PROGRAMS, MOUNT)), |folder| {
             let prefix = Prefix::install_tools(tools, host, variant.target)?;
-            copy_qemu(&prefix, &folder)?;
-            compile(&prefix, &folder)?;
-            files::open_to_all(&folder)
+            copy_qemu(&prefix, folder)?;
+            compile(&prefix, folder)?;
+            files::open_to_all(folder)
         })?;
         Ok(Some(Self { name: format!("QEMU {version}"), folder, target: variant.target }))
     }

@@ -82,3 +82,11 @@ pub(super) fn archive(shared: &Prefix) -> Result<Archive> {
     let path = output.join(target.rust_target).join("release/libarchfit_simulator.a");
     Ok(Archive { path, _lock: lock })
 }
+
+/// Of the compiler that [`archive`] gets: the default one, and not one that a workspace pins.
+pub(super) fn rustc_version(shared: &Prefix) -> Result<String> {
+    let shell = Shell::new()?;
+    shell.change_dir(cache::folder()?);
+    let rustc = shared.with_its_rust(shell.cmd("rustc"))?.env_remove("RUSTUP_TOOLCHAIN");
+    rustc.arg("--version").read().context("cannot run rustc")
+}

@@ -10,7 +10,6 @@ use xshell::{Cmd, Shell};
 
 use super::compile::{self, text_of};
 use crate::image::conventions::DRIVER_NEEDS;
-use crate::oci::Digest;
 use crate::support::{cache, files, progress};
 use crate::toolchain::{Kit, Prefix};
 
@@ -65,19 +64,18 @@ pub fn build(shared: &Prefix) -> Result<PathBuf> {
         return Ok(kit.folder.join(Kit::SIMULATOR));
     }
     let recipe = [include_str!("compile.rs"), include_str!("link.rs")];
-    let key = Digest::of_debug(&(FILES, recipe, shared));
-    let folder = cache::folder()?.join("simulator").join(key.short());
-    let libraries = folder.join("lib");
-    files::fill_once(&folder, || {
+    let key = cache::key(&(recipe, shared, compile::rustc_version(shared)?), &FILES);
+    let folder = cache::entry("simulator", &key, |folder| {
+        let libraries = folder.join("lib");
         let _step = progress::step("Compiling", "the simulated driver");
         let archive = compile::archive(shared)?;
         files::create_folder(&libraries.join("stand-ins"))?;
         LIBRARIES
             .par_iter()
-            .try_for_each(|library| library.link(shared, &archive.path, &folder))?;
+            .try_for_each(|library| library.link(shared, &archive.path, folder))?;
         files::open_to_all(&libraries)
     })?;
-    Ok(libraries)
+    Ok(folder.join("lib"))
 }
 
 /// Writes the program that compares a real driver with the simulator.
