@@ -9,7 +9,6 @@ use anyhow::{Context, Result, anyhow};
 
 use super::Report;
 use crate::audit;
-use crate::report::summary::Summary;
 use crate::config::Tags;
 use crate::config::Variant;
 use crate::engine::Engine;
@@ -20,6 +19,7 @@ use crate::image::program::Program;
 use crate::image::record::{Built, Evidence, Pass};
 use crate::oci::Digest;
 use crate::platform::System;
+use crate::report::summary::Summary;
 use crate::support::finding::{self, Finding};
 use crate::support::{cache, progress, tool};
 use crate::trial::{self, Launcher, Outcome, Rig, SmokeOptions};
@@ -57,7 +57,10 @@ type Rigs = BTreeMap<System, OnceLock<Result<Rig>>>;
 
 impl<'a> Checks<'a> {
     /// Checks each image as `images` yields it, so that the next is being built meanwhile.
-    pub fn run(&self, images: impl Iterator<Item = Result<(&'a Variant, Built)>>) -> Result<Checked<'a>> {
+    pub fn run(
+        &self,
+        images: impl Iterator<Item = Result<(&'a Variant, Built)>>,
+    ) -> Result<Checked<'a>> {
         let rigs: Rigs = System::ALL.into_iter().map(|target| (target, OnceLock::new())).collect();
         let (sender, receiver) = mpsc::channel();
         let (receiver, leftovers) = (Mutex::new(receiver), OnceLock::new());
@@ -80,7 +83,9 @@ impl<'a> Checks<'a> {
                 sender.send((index, variant, built)).expect("the receiver outlives it");
             }
             drop(sender);
-            anyhow::Ok(Vec::from_iter(workers.into_iter().flat_map(|it| it.join().expect("no worker panics"))))
+            anyhow::Ok(Vec::from_iter(
+                workers.into_iter().flat_map(|it| it.join().expect("no worker panics")),
+            ))
         })?;
 
         results.sort_by_key(|(index, _)| *index);
@@ -101,7 +106,9 @@ impl<'a> Checks<'a> {
     /// spends about half of its time waiting for the engine.
     fn workers(&self) -> usize {
         match self.smoke {
-            Some((_, options)) if !options.tries_gpu() => (2 * rayon::current_num_threads()).min(MOST_CONTAINERS),
+            Some((_, options)) if !options.tries_gpu() => {
+                (2 * rayon::current_num_threads()).min(MOST_CONTAINERS)
+            }
             _ => 1,
         }
     }
@@ -131,8 +138,10 @@ impl<'a> Checks<'a> {
             return Ok(pass.warnings.clone());
         }
         let _step = progress::step("Auditing", variant.label());
-        let findings = audit::variant(variant, &self.project.catalog_for(variant)?, &built.image, self.reader);
-        let program = self.reader.image(&built.image).ok().map(|contents| Program::inspect(&contents));
+        let findings =
+            audit::variant(variant, &self.project.catalog_for(variant)?, &built.image, self.reader);
+        let program =
+            self.reader.image(&built.image).ok().map(|contents| Program::inspect(&contents));
         built.record.audit = pass(variant, fingerprint, Evidence::Inspected, program, &findings);
         built.record.withdraw_outdated(variant);
         built.save().map(|()| findings)
@@ -143,7 +152,9 @@ impl<'a> Checks<'a> {
         let read = Vec::from_iter(images.iter().filter_map(|(variant, built)| {
             Some((*variant, &built.image, self.reader.image(&built.image).ok()?))
         }));
-        let family = Vec::from_iter(read.iter().map(|(variant, image, contents)| (*variant, *image, contents)));
+        let family = Vec::from_iter(
+            read.iter().map(|(variant, image, contents)| (*variant, *image, contents)),
+        );
         audit::compare_variants(&family, &self.project.config.may_differ)
     }
 
@@ -164,7 +175,10 @@ impl<'a> Checks<'a> {
             && options.would_give(&pass.evidence, is_emulated)
             && pass.emulated.is_some() == is_emulated
         {
-            progress::status("Reusing", format_args!("the smoke test of {}: same digest", variant.label()));
+            progress::status(
+                "Reusing",
+                format_args!("the smoke test of {}: same digest", variant.label()),
+            );
             return Ok(pass.warnings.clone());
         }
         // Saved first, so that a run which dies here leaves no older pass standing.
@@ -172,12 +186,15 @@ impl<'a> Checks<'a> {
         built.save()?;
         let rig = rig.get_or_init(|| Rig::of_variant(self.project, variant));
         let (rig, owner) = (rig.as_ref().map_err(|error| anyhow!("{error:#}"))?, self.owner());
-        let launcher = Launcher::new(engine, rig, &built.image, &id, owner.short(), options.timeout());
+        let launcher =
+            Launcher::new(engine, rig, &built.image, &id, owner.short(), options.timeout());
         let contents = self.reader.image(&built.image)?;
-        let Outcome { evidence, program, run, findings } = trial::smoke(&launcher, variant, &built.image, &contents, options)?;
+        let Outcome { evidence, program, run, findings } =
+            trial::smoke(&launcher, variant, &built.image, &contents, options)?;
         let emulated = rig.emulator.as_ref().map(|emulator| emulator.name.clone());
         let passed = pass(variant, fingerprint, evidence, Some(program), &findings);
-        (built.record.smoke, built.record.run) = (passed.map(|pass| Pass { emulated, ..pass }), run);
+        (built.record.smoke, built.record.run) =
+            (passed.map(|pass| Pass { emulated, ..pass }), run);
         built.save().map(|()| findings)
     }
 }
@@ -187,7 +204,9 @@ impl Checked<'_> {
     pub(super) fn conclude(&mut self, project: &Project, reader: &Reader, report: &mut Report) -> Result<()> {
         report.summary = Some(Summary::new(project, &self.images, reader)?);
         report.warnings.extend(finding::conclude("the audit", std::mem::take(&mut self.audit))?);
-        report.warnings.extend(finding::conclude("the smoke test", std::mem::take(&mut self.smoke))?);
+        report
+            .warnings
+            .extend(finding::conclude("the smoke test", std::mem::take(&mut self.smoke))?);
         Ok(())
     }
 }

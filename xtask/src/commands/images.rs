@@ -56,8 +56,13 @@ pub(super) fn run(project: &Project, args: &Args, report: &mut Report) -> Result
         Ok(engine) if !args.no_smoke => Some((*engine, &args.smoke)),
         _ => None,
     };
-    let images = plans.iter().zip(kernels?).map(|(plan, kernels)| Ok((plan.variant, builder.build_with(plan, &kernels)?)));
-    let mut checked = Checks { project, reader: &reader, reuse: Reuse::Allowed, audits: true, smoke }.run(images)?;
+    let images = plans
+        .iter()
+        .zip(kernels?)
+        .map(|(plan, kernels)| Ok((plan.variant, builder.build_with(plan, &kernels)?)));
+    let mut checked =
+        Checks { project, reader: &reader, reuse: Reuse::Allowed, audits: true, smoke }
+            .run(images)?;
     report.warnings.extend(builder.finish()?);
     checked.conclude(project, &reader, report)?;
 

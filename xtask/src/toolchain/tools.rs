@@ -12,7 +12,6 @@ use super::Prefix;
 use crate::config::{self, Role, Variant};
 use crate::locks::{Lock, LockedTools};
 use crate::platform::System;
-use crate::support::digest::Digest;
 use crate::support::hint::hinted;
 use crate::support::{cache, files, tool};
 

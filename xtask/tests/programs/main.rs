@@ -16,7 +16,9 @@ fn run(line: &str) -> Run {
     let mut words = Vec::from_iter(line.split(' ').map(|word| word.replace("PROMPT", PROMPT)));
     words[1].insert_str(0, "archfit-large:");
     let run = Run::of(Workspace::empty().tool().args(words));
-    let findings = run.stderr.lines().filter(|it| ["error: ", "warning: ", "   Simulated"].iter().any(|start| it.starts_with(start)));
+    let findings = run.stderr.lines().filter(|it| {
+        ["error: ", "warning: ", "   Simulated"].iter().any(|start| it.starts_with(start))
+    });
     println!("{line}: exit {}\n{}", run.code, Vec::from_iter(findings).join("\n"));
     run
 }
@@ -36,13 +38,18 @@ fn llama_cpp() {
         let run = run(&format!("simulate llama --gpu {gpu} -- {LLAMA}"));
         assert_eq!(run.succeeds().logs(&["Simulated executed"]).stdout, on_cpu);
     }
-    for (host, words) in [("7.5", "no kernel image"), ("8.0 --driver 550", "unsupported toolchain")] {
+    for (host, words) in [("7.5", "no kernel image"), ("8.0 --driver 550", "unsupported toolchain")]
+    {
         assert_ne!(run(&format!("simulate llama --gpu {host} -- {LLAMA}")).logs(&[words]).code, 0);
     }
     let verified = run(&format!("verify llama=80 --json -- {LLAMA}")).succeeds();
     assert_eq!(
         rows(&verified),
-        json!([["8.0", "passed", "executed"], ["8.6", "passed", "checked"], ["8.9", "passed", "checked"]])
+        json!([
+            ["8.0", "passed", "executed"],
+            ["8.6", "passed", "checked"],
+            ["8.9", "passed", "checked"]
+        ])
     );
 }
 
@@ -59,24 +66,32 @@ fn onnxruntime() {
 
 #[test]
 fn pytorch_on_cuda_12() {
-    let job = |flags: &str, jobs: &str| run(&format!("simulate torch-2.8 {flags} -- python /jobs/pytorch.py {jobs}"));
+    let job = |flags: &str, jobs: &str| {
+        run(&format!("simulate torch-2.8 {flags} -- python /jobs/pytorch.py {jobs}"))
+    };
     job("--gpu 6.1", "add").fails_with(&["no kernel image"]);
     job("--gpu 8.6", "add train gpt2 compile_at_run_time").succeeds().logs(&["Simulated checked"]);
     job("--gpu 8.6", "convolve").logs(&["inconclusive: it calls cudnn"]);
-    job("--gpu 8.6 --smoke-timeout 30", "wait_for_a_result").fails_with(&["inconclusive: it had not finished"]);
+    job("--gpu 8.6 --smoke-timeout 30", "wait_for_a_result")
+        .fails_with(&["inconclusive: it had not finished"]);
     let cupy = "simulate torch-2.8 --gpu 8.6 -- python -c __import__('cupy').ones(8)";
     run(cupy).logs(&["inconclusive", "has a static CUDA runtime"]);
 
     // An empty folder hides NVRTC's.
     let empty = tempfile::tempdir().unwrap();
-    let without_nvrtc = &format!("--gpu 8.6 -v {}:/opt/site-packages/nvidia/cuda_nvrtc/lib", empty.path().display());
+    let without_nvrtc = &format!(
+        "--gpu 8.6 -v {}:/opt/site-packages/nvidia/cuda_nvrtc/lib",
+        empty.path().display()
+    );
     job(without_nvrtc, "archs").succeeds();
     job(without_nvrtc, "compile_at_run_time").fails_with(&["libnvrtc.so.12"]);
 }
 
 #[test]
 fn pytorch_on_cuda_13() {
-    let job = |flags: &str, job: &str| run(&format!("simulate torch-2.16 {flags} -- python /jobs/pytorch.py {job}"));
+    let job = |flags: &str, job: &str| {
+        run(&format!("simulate torch-2.16 {flags} -- python /jobs/pytorch.py {job}"))
+    };
     job("--gpu 7.0", "add").fails_with(&["no kernel image"]);
     job("--gpu 8.6 --driver 570", "add").fails_with(&["driver on your system is too old"]);
     let verified = run("verify torch-2.16=86 --json -- python /jobs/pytorch.py add").succeeds();
@@ -88,6 +103,8 @@ fn the_arch_list_is_the_one_that_pytorch_reports() {
     let flags = run("simulate torch-2.8 -- python /jobs/pytorch.py archs").succeeds().stdout;
     // PyTorch's own words are the claim, and `verify` prints both lists in one spelling.
     let claim = flags.trim().replace(' ', ",");
-    let report = run(&format!("verify torch-2.8={claim} --json --waive *cupy*=another_package")).succeeds().json();
+    let report = run(&format!("verify torch-2.8={claim} --json --waive *cupy*=another_package"))
+        .succeeds()
+        .json();
     assert_eq!(report["images"][0]["covers"], report["images"][0]["claim"]);
 }

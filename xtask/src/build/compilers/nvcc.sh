@@ -16,6 +16,11 @@ arguments=() output='' previous='' has_arch='' is_one_arch='' is_bare='' keeps=$
 for word; do
     [[ ${word//\$ORIGIN/} != *[\$\`]* ]] || refuse "$word"
     [[ $word == -[!Io]* || $word != */*\"* ]] || refuse "$word"
+    # The cc crate passes our CFLAGS on in this way, and the shell would split the path.
+    if [[ $previous == -Xcompiler && $word == -ffile-prefix-map=* ]]; then
+        [[ $word != *[\"\\]* ]] || refuse "$word"
+        word=\"$word\"
+    fi
     [[ $previous != @(-o|--output-file) ]] || output=$word
     case ${word%%=*} in
         -o | --output-file) [[ $word != *=* ]] || output=${word#*=} ;;

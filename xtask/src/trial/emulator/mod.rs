@@ -44,12 +44,13 @@ impl Emulator {
         }
         let tools = lock.tools_for(Role::Emulator, host).context("the lock has no emulator")?;
         let version = &tools.package(PACKAGE).context("the lock has no QEMU")?.version;
-        let folder = cache::entry("emulator", &cache::key(&tools.packages, &(PROGRAMS, MOUNT)), |folder| {
-            let prefix = Prefix::install_tools(tools, host, variant.target)?;
-            copy_qemu(&prefix, folder)?;
-            compile(&prefix, folder)?;
-            files::open_to_all(folder)
-        })?;
+        let folder =
+            cache::entry("emulator", &cache::key(&tools.packages, &(PROGRAMS, MOUNT)), |folder| {
+                let prefix = Prefix::install_tools(tools, host, variant.target)?;
+                copy_qemu(&prefix, folder)?;
+                compile(&prefix, folder)?;
+                files::open_to_all(folder)
+            })?;
         Ok(Some(Self { name: format!("QEMU {version}"), folder, target: variant.target }))
     }
 

@@ -70,9 +70,7 @@ pub fn build(shared: &Prefix) -> Result<PathBuf> {
         let _step = progress::step("Compiling", "the simulated driver");
         let archive = compile::archive(shared)?;
         files::create_folder(&libraries.join("stand-ins"))?;
-        LIBRARIES
-            .par_iter()
-            .try_for_each(|library| library.link(shared, &archive.path, folder))?;
+        LIBRARIES.par_iter().try_for_each(|library| library.link(shared, &archive.path, folder))?;
         files::open_to_all(&libraries)
     })?;
     Ok(folder.join("lib"))
