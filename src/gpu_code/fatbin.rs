@@ -91,9 +91,10 @@ impl Reader {
         self.is_hollow = true;
         let (mut entries, mut position) = (Vec::new(), first_entry);
         while position < end {
-            let length = self.read_entry(source, position, end - position, &mut entries);
-            position +=
-                length.filter(|_| entries.len() <= MOST_ENTRIES).ok_or(failure(position))?;
+            match self.read_entry(source, position, end - position, &mut entries) {
+                Some(length) if entries.len() <= MOST_ENTRIES => position += length,
+                _ => return Err(failure(position)),
+            }
         }
         let is_hollow = self.is_hollow && entries.iter().any(|entry| entry.kind == Kind::Sass);
         let has_content = end > first_entry;

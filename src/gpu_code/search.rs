@@ -111,7 +111,8 @@ impl Search {
         let bytes = source.view(start, in_view).get(..in_view);
         let parsed = bytes.map(|bytes| (cubin::parse(bytes), hash(bytes)));
         let end = start.saturating_add(length);
-        match parsed.filter(|_| length == in_view || source.reaches(end)) {
+        let is_whole = parsed.is_some() && (length == in_view || source.reaches(end));
+        match if is_whole { parsed } else { None } {
             Some((Some(entry), hash)) => {
                 self.add_loose(start..end, Container::loose(Form::Cubin, entry), hash);
                 if length > in_view {

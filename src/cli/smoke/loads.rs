@@ -183,7 +183,7 @@ impl Load {
             modules: file.modules.len(),
             accepted,
             refused,
-            error: stopped_by.filter(|_| is_cut_short).map(Failure::to_string),
+            error: if is_cut_short { stopped_by.map(Failure::to_string) } else { None },
         }
     }
 }

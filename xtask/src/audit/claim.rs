@@ -27,7 +27,7 @@ pub struct Named {
 impl Named {
     /// Reads `IMAGE[=CLAIM]`. A path in `folder` may have a `=` of its own.
     pub fn parse(text: &str, folder: &Path) -> Result<Self> {
-        let parts = text.rsplit_once('=').filter(|_| !folder.join(text).exists());
+        let parts = if folder.join(text).exists() { None } else { text.rsplit_once('=') };
         let (image, claim) = parts.map_or((text, None), |(image, claim)| (image, Some(claim)));
         let hint = "write it like app:cpu=cpu or app:cuda=75,86,120+PTX";
         ensure!(!image.is_empty(), hinted(format!("{text:?} names no image"), hint));

@@ -118,13 +118,12 @@ impl Reader {
         let folder = cache::folder()?.join("layers/contents");
         let memory = folder.join(tool::identity()?.short());
         // Each build of the tool has its own memory, so a new one drops those that have gone quiet.
-        for other in
-            fs::read_dir(&folder).into_iter().flatten().flatten().filter(|_| !memory.exists())
-        {
-            let age =
-                other.metadata().and_then(|folder| folder.modified()).map(|time| time.elapsed());
-            if matches!(age, Ok(Ok(age)) if age > KEPT_FOR) {
-                let _ = files::remove_folder(&other.path());
+        if !memory.exists() {
+            for other in fs::read_dir(&folder).into_iter().flatten().flatten() {
+                let modified = other.metadata().and_then(|folder| folder.modified());
+                if matches!(modified.map(|time| time.elapsed()), Ok(Ok(age)) if age > KEPT_FOR) {
+                    let _ = files::remove_folder(&other.path());
+                }
             }
         }
         Ok(Self { memory: Some(memory), ..Self::default() })
@@ -155,14 +154,18 @@ impl Reader {
         if let Some(changes) = self.known.lock().expect("no reader panics").get(&identity) {
             return Ok(changes.clone());
         }
-        let memo = self.memory.as_ref().filter(|_| blob.len() >= WORTH_REMEMBERING);
-        let memo =
-            memo.map(|folder| folder.join(Digest::of_debug(&(digest, &layer.diff_id)).short()));
+        let memo = match &self.memory {
+            Some(folder) if blob.len() >= WORTH_REMEMBERING => {
+                let key = cache::key(&tool::identity()?, &(digest, &layer.diff_id));
+                Some(folder.join(key.short()))
+            }
+            _ => None,
+        };
         let remembered =
             memo.as_ref().and_then(|memo| serde_json::from_slice(&fs::read(memo).ok()?).ok());
-        let changes: Changes = match remembered.filter(|_| layout.has_untouched(digest)) {
-            Some(changes) => changes,
-            None => {
+        let changes: Changes = match remembered {
+            Some(changes) if layout.has_untouched(digest) => changes,
+            _ => {
                 let changes = read_layer(layout, layer)
                     .with_context(|| format!("cannot read layer {digest}"))?;
                 memo.map_or(Ok(()), |memo| files::write(&memo, &serde_json::to_vec(&changes)?))?;

@@ -110,10 +110,13 @@ fn completeness(variant: &Variant, lock: &Lock) -> Vec<Finding> {
 }
 
 fn cuda_in_cpu(variant: &Variant, lock: &Lock) -> Vec<Finding> {
+    if variant.gpu.is_some() {
+        return Vec::new();
+    }
     let is_cuda = |package: &&Package| {
         gpu_libraries::is_cuda(&package.name) || gpu_libraries::is_cuda(package.build())
     };
-    let found = lock.packages.iter().filter(|_| variant.gpu.is_none()).filter(is_cuda);
+    let found = lock.packages.iter().filter(is_cuda);
     let hint = format!("move what needs it under a GPU variant, then run `{} lock`", tool::name());
     found
         .map(|package| {

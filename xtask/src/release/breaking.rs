@@ -124,8 +124,8 @@ pub(super) fn lost_platform(tag: &str, platform: &Platform, fallback: &str) -> B
 
 /// Giving a flavour to a variant that had none changes nothing for its users.
 pub(super) fn changed_flavour(old: &Variant, new: &Variant) -> Option<Break> {
-    let before = old.flavour.as_ref().filter(|_| old.flavour != new.flavour)?;
-    Some(Break {
+    let before = old.flavour.as_ref()?;
+    (old.flavour != new.flavour).then(|| Break {
         message: format!("{} stops being of the flavour {before}", new.tag()),
         advice: format!("they need {}", pinned_tag(old)),
     })

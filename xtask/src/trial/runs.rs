@@ -191,7 +191,9 @@ impl Runs {
                 if first.result() == RunResult::Inconclusive { " is inconclusive" } else { "" };
             let sentence =
                 format!("{} on {}{also}{verb}: {reason}", self.title, first.machine.name());
-            let output = first.attempt.as_ref().and_then(|attempt| attempt.output.as_ref());
+            // A program that met a static runtime's limit only repeats the reason.
+            let attempt = first.attempt.as_ref().filter(|it| it.report.private_caller.is_none());
+            let output = attempt.and_then(|attempt| attempt.output.as_ref());
             let is_excused = is_optional && !matches!(first.judgement, Judgement::Failed(_));
             let (result, summary, finding) = if is_excused {
                 let summary = format!("{sentence}; so it ran on the CPU instead");

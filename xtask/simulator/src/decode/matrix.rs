@@ -35,7 +35,8 @@ impl Decoder<'_, '_> {
         // A kernel has thousands of these, in a few forms.
         let form = format!("{}.{}", self.instruction.opcode, modifiers.0.join("."));
         if !self.linker.products.contains_key(&form) {
-            let product = read(modifiers).filter(|_| modifiers.0.is_empty());
+            let product = read(modifiers);
+            let product = if modifiers.0.is_empty() { product } else { None };
             self.linker.products.insert(form.clone(), Arc::new(known(product)?));
         }
         modifiers.0.clear();
