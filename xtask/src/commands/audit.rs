@@ -18,6 +18,12 @@ pub(super) struct Args {
 pub(super) fn run(project: &Project, args: &Args, report: &mut Report) -> Result<()> {
     let _exclusive = project.paths.exclusive()?;
     let images = open_built(project, &args.variants, args.only)?;
-    let checks = Checks { project, reader: &Reader::default(), reuse: Reuse::Never, audits: true, smoke: None };
+    let checks = Checks {
+        project,
+        reader: &Reader::default(),
+        reuse: Reuse::Never,
+        audits: true,
+        smoke: None,
+    };
     checks.run(images.into_iter().map(Ok))?.conclude(project, checks.reader, report)
 }

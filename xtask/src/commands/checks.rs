@@ -201,7 +201,12 @@ impl<'a> Checks<'a> {
 
 impl Checked<'_> {
     /// Prints the findings and puts them in the report, with the summary. Fails if any is an error.
-    pub(super) fn conclude(&mut self, project: &Project, reader: &Reader, report: &mut Report) -> Result<()> {
+    pub(super) fn conclude(
+        &mut self,
+        project: &Project,
+        reader: &Reader,
+        report: &mut Report,
+    ) -> Result<()> {
         report.summary = Some(Summary::new(project, &self.images, reader)?);
         report.warnings.extend(finding::conclude("the audit", std::mem::take(&mut self.audit))?);
         report

@@ -11,7 +11,7 @@ use flate2::write::GzEncoder;
 
 use super::attestation::Attested;
 use super::candidate::Candidate;
-use super::{Member, Release};
+use super::{Release, VariantImages};
 use crate::oci::Digest;
 use crate::support::hint::{Explain, hinted};
 use crate::support::{files, tool};
@@ -25,7 +25,7 @@ pub fn write(paths: &Paths, release: &Release, folder: &Path) -> Result<()> {
     let catalog = &release.catalog;
     let mut assets = BTreeMap::new();
     let mut references = String::new();
-    for Member { images, index } in &release.members {
+    for VariantImages { images, index } in &release.variants {
         for Attested { candidate, .. } in images {
             let variant = &candidate.settings;
             let name = format!("pack-{}-{}", catalog.version, variant.key());

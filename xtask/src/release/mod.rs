@@ -39,14 +39,13 @@ pub use push::push;
 pub struct Release {
     /// With each variant as its own image describes it.
     pub catalog: Catalog,
-    members: Vec<Member>,
+    variants: Vec<VariantImages>,
     tag_sets: Vec<TagSet>,
     /// Holds the attestations and the indexes.
     staging: Layout,
 }
 
-/// One variant.
-struct Member {
+struct VariantImages {
     /// One for each platform, and never none.
     images: Vec<Attested>,
     /// What its tags point at.
@@ -58,7 +57,7 @@ struct TagSet {
     template: Template,
     /// The template filled in, such as `1.9`.
     name: String,
-    /// One for each member, in their order.
+    /// One for each variant, in their order.
     tags: Vec<Reference>,
 }
 
@@ -83,16 +82,16 @@ impl Release {
         let stage = "nothing was pushed: the check of the images";
         warnings.extend(finding::conclude(stage, findings)?);
 
-        let (mut candidates, mut members) = (candidates.into_iter().peekable(), Vec::new());
+        let (mut candidates, mut variants) = (candidates.into_iter().peekable(), Vec::new());
         for entry in &mut catalog.variants {
             let mut images = Vec::new();
             while let Some(candidate) = candidates.next_if(|it| it.variant.name == entry.name) {
                 platforms::adopt(entry, &candidate.variant, candidate.settings.target);
                 images.push(attestation::attest(candidate, &staging)?);
             }
-            members.push(Member { index: attestation::index(&images, &staging)?, images });
+            variants.push(VariantImages { index: attestation::index(&images, &staging)?, images });
         }
-        Ok(Self { catalog, members, tag_sets, staging })
+        Ok(Self { catalog, variants, tag_sets, staging })
     }
 }
 

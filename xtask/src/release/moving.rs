@@ -69,8 +69,8 @@ pub(super) fn steps(
     }
 
     let mut steps = Vec::new();
-    for ((member, tag), old) in release.members.iter().zip(&set.tags).zip(previous).rev() {
-        let step = TagStep::new(tag, old.map(|old| old.index), member);
+    for ((variant, tag), old) in release.variants.iter().zip(&set.tags).zip(previous).rev() {
+        let step = TagStep::new(tag, old.map(|old| old.index), variant);
         steps.push(if moves { step } else { TagStep { action: Action::Leave, ..step } });
     }
     steps.sort_by_key(|step| step.from.is_some());
@@ -125,12 +125,12 @@ fn breaks(release: &Release, set: &TagSet, previous: &[Option<Previous>]) -> Vec
     }
 
     let (mut breaks, mut dropped) = (IndexSet::new(), BTreeMap::new());
-    for ((member, tag), old) in release.members.iter().zip(&set.tags).zip(previous) {
+    for ((variant, tag), old) in release.variants.iter().zip(&set.tags).zip(previous) {
         let Some(old) = old else { continue };
         // By the tag that the users are on, since the old release may have known no flavours.
-        let flavour = catalog.for_flavour(member.images[0].candidate.variant.flavour.as_deref());
+        let flavour = catalog.for_flavour(variant.images[0].candidate.variant.flavour.as_deref());
         for image in &old.images {
-            let mut candidates = member.images.iter().map(|it| &it.candidate);
+            let mut candidates = variant.images.iter().map(|it| &it.candidate);
             match candidates.find(|new| new.image.config.platform == image.config.platform) {
                 Some(new) => breaks.extend(image_breaks(tag, old, image, new, &flavour)),
                 None => {

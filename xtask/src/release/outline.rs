@@ -7,7 +7,7 @@ use super::attestation::Attested;
 use super::candidate::Waived;
 use super::plan::Plan;
 use super::plan::{Action, TagStep};
-use super::{Member, Release};
+use super::{Release, VariantImages};
 use crate::image::program::Program;
 use crate::image::record::Proof;
 use crate::oci::Digest;
@@ -59,7 +59,7 @@ struct Blobs {
 impl Outline {
     pub fn new(release: &Release, plan: &Plan) -> Self {
         let mut images = Vec::new();
-        for Member { images: own, index } in &release.members {
+        for VariantImages { images: own, index } in &release.variants {
             images.extend(own.iter().map(|Attested { candidate, .. }| ImageOutline {
                 variant: candidate.variant.name.clone(),
                 platform: candidate.settings.target.platform,

@@ -8,7 +8,7 @@ use rayon::prelude::*;
 use serde::Serialize;
 
 use super::attestation::Attested;
-use super::{Member, Release, TagSet, moving};
+use super::{Release, TagSet, VariantImages, moving};
 use crate::oci::Digest;
 use crate::oci::spec::Descriptor;
 use crate::registry::{Document, Repository};
@@ -40,14 +40,14 @@ impl Plan {
         let (moving, pinned): (Vec<&TagSet>, _) =
             release.tag_sets.iter().partition(|set| set.template.is_moving());
         for set in pinned {
-            for (member, tag) in release.members.iter().zip(&set.tags) {
+            for (variant, tag) in release.variants.iter().zip(&set.tags) {
                 let existing = registry.map_or(Ok(None), |it| it.document(tag.tag()))?;
                 let from = existing.as_ref().map(|document| document.descriptor.digest.clone());
-                let step = TagStep::new(tag, from, member);
+                let step = TagStep::new(tag, from, variant);
                 if let Some(existing) = existing
                     && step.action == Action::Move
                 {
-                    findings.push(conflict(set, tag, member, &existing, overrides.force));
+                    findings.push(conflict(set, tag, variant, &existing, overrides.force));
                 }
                 tags.push(step);
             }
@@ -68,13 +68,13 @@ impl Plan {
 fn conflict(
     set: &TagSet,
     tag: &Reference,
-    member: &Member,
+    variant: &VariantImages,
     existing: &Document,
     force: bool,
 ) -> Finding {
     let has_same_image = existing.index().is_ok_and(|index| {
         let has = |digest: &Digest| index.manifests.iter().any(|entry| entry.digest == *digest);
-        member.images.iter().all(|it| has(it.candidate.image.digest()))
+        variant.images.iter().all(|it| has(it.candidate.image.digest()))
     });
     let what =
         if has_same_image { "the same image with other attestations" } else { "another image" };
@@ -96,7 +96,7 @@ fn conflict(
 fn blobs(release: &Release, registry: Option<&Repository>) -> Result<Vec<Blob>> {
     let mut distinct = BTreeMap::new();
     for Attested { candidate, blobs, .. } in
-        release.members.iter().flat_map(|member| &member.images)
+        release.variants.iter().flat_map(|variant| &variant.images)
     {
         let of_image = candidate.image.blobs().map(|blob| (blob, &candidate.image.layout));
         for (blob, layout) in of_image.chain(blobs.iter().map(|blob| (blob, &release.staging))) {
@@ -153,8 +153,8 @@ pub(super) enum Action {
 }
 
 impl TagStep {
-    pub fn new(tag: &Reference, from: Option<Digest>, member: &Member) -> Self {
-        let index = member.index.clone();
+    pub fn new(tag: &Reference, from: Option<Digest>, variant: &VariantImages) -> Self {
+        let index = variant.index.clone();
         let action = match &from {
             None => Action::Create,
             Some(digest) if *digest == index.digest => Action::Keep,

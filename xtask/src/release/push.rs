@@ -8,7 +8,7 @@ use rayon::prelude::*;
 use super::attestation::Attested;
 use super::plan::{Action, TagStep};
 use super::plan::{Blob, Plan};
-use super::{Member, Release};
+use super::{Release, VariantImages};
 use crate::oci::Layout;
 use crate::oci::spec::Descriptor;
 use crate::registry::{Document, Repository};
@@ -30,7 +30,7 @@ fn push_by_digest(release: &Release, plan: &Plan, registry: &Repository) -> Resu
     for_each_blob("Pushing", &missing, |blob| registry.upload(&blob.descriptor, &blob.path))?;
 
     let mut documents = Vec::new();
-    for Member { images, index } in &release.members {
+    for VariantImages { images, index } in &release.variants {
         // A registry takes an index only after the manifests that it lists.
         for Attested { candidate, manifest, .. } in images {
             documents.push(read(&candidate.image.layout, &candidate.image.descriptor)?);
