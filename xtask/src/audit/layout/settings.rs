@@ -13,13 +13,14 @@ pub(super) fn check(subject: &Subject, recipe: &Recipe) -> Vec<Finding> {
     let mut findings = gate_settings(subject, recipe, &variables);
     for (name, value) in &recipe.variant.image.env {
         if let Some(reference) = value.as_deref().and_then(|value| reference(value, &variables)) {
-            let hint = if ["PATH", "LD_LIBRARY_PATH"].contains(&&**name) {
-                "write out every folder; those that archfit needs are added"
-            } else {
-                "write the value out"
-            };
             let message = format!("{name} in `image.env` holds {reference}, which is not expanded");
-            findings.push(Finding::warning(message, hint));
+            // A program may expand its own variables, but nothing expands a search path.
+            findings.push(if ["PATH", "LD_LIBRARY_PATH"].contains(&&**name) {
+                let hint = "write out every folder; those that archfit needs are added";
+                Finding::error(message, hint)
+            } else {
+                Finding::warning(message, "write the value out")
+            });
         }
     }
     findings

@@ -93,6 +93,14 @@ fn a_value_that_expects_expansion_gets_a_warning() {
 }
 
 #[test]
+fn a_search_path_that_expects_expansion_is_an_error() {
+    let app = Case::cpu("").configured(|variant| {
+        variant.image.env.insert("PATH".to_owned(), Some("/opt/bin:$PATH".to_owned()));
+    });
+    app.finds(&["error: PATH in `image.env` holds $PATH, which is not expanded"]);
+}
+
+#[test]
 fn names_and_reasons_cannot_steer_the_terminal() {
     Case::cuda("[80]", "waivers: [{ file: 'a*', reason: \"ok\\e[2J\\nerror: forged\\n\" }]")
         .with("/opt/a\x1b]0;\n.so", super::gpu_code(&["75"], 525))
