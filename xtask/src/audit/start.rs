@@ -14,7 +14,9 @@ use crate::support::finding::{Finding, Severity};
 pub(super) fn check(subject: &Subject) -> Vec<Finding> {
     let run = &subject.image.config.config;
     let (mut findings, mut checked) = (Vec::new(), IndexSet::new());
-    for Started { name, is_direct } in start::programs(subject.contents, run) {
+    for (index, Started { name, is_direct }) in
+        start::programs(subject.contents, run).into_iter().enumerate()
+    {
         let Some(path) = start::find(subject.contents, run, name) else {
             if is_direct && subject.recipe.is_none() {
                 findings.extend(absent(subject, name));
@@ -23,7 +25,16 @@ pub(super) fn check(subject: &Subject) -> Vec<Finding> {
         };
         // The programs that a config names have a rule of their own.
         if is_direct && subject.recipe.is_none() {
-            findings.extend(obstacle(subject, &path, MOST_INTERPRETERS).map(|it| it.about(&path)));
+            // The engine starts the first itself, and hands nothing to a shell.
+            let file = subject.contents.file(&path);
+            let is_text =
+                file.is_some_and(|it| it.script.is_none() && it.findings.binary().is_none());
+            let finding = if index == 0 && is_text {
+                Some(no_program(&path))
+            } else {
+                obstacle(subject, &path, MOST_INTERPRETERS)
+            };
+            findings.extend(finding.map(|it| it.about(&path)));
         }
         if let Some(binary) = start::binary_behind(subject.contents, run, name)
             && checked.insert(binary.clone())
@@ -105,6 +116,11 @@ fn unloadable(subject: &Subject, path: &str, is_direct: bool) -> Vec<Finding> {
     findings
 }
 
+fn no_program(path: &str) -> Finding {
+    let problem = format!("{path} is neither a program nor a script with a `#!` line");
+    Finding::error(printable(&problem), "start a script with `#!` and its interpreter")
+}
+
 /// Why the file at `path` would not start.
 pub(super) fn obstacle(subject: &Subject, path: &str, interpreters_left: usize) -> Option<Finding> {
     let (file, target) = (subject.contents.file(path)?, subject.target);
@@ -122,8 +138,7 @@ pub(super) fn obstacle(subject: &Subject, path: &str, interpreters_left: usize) 
         }
         // The C library hands any other file to the shell.
         None if file.findings.binary().is_none() && subject.contents.file("/bin/sh").is_none() => {
-            let hint = "start a script with `#!` and its interpreter";
-            return error("is neither a program nor a script with a `#!` line", hint);
+            return Some(no_program(path));
         }
         _ => return None,
     };

@@ -39,6 +39,7 @@ fn an_entrypoint_that_cannot_start_fails() {
     log.case("absent", starting(json!(["/app/serve"])), "=cpu", 1);
     let scripted = starting(json!(["/start", "/app/server"])).program("/start", "#!/bin/sh\n");
     log.case("script", scripted.clone(), "=cpu", 1);
+    log.case("no-interpreter", starting(json!(["/start"])).program("/start", "true\n"), "=cpu", 1);
     log.case("script-sets-path", scripted.stand_ins("/opt", &["libgomp.so.1"]), "=cpu", 0);
     let driver = starting(json!(["/app/server"])).program("/app/server", main(&["libcuda.so.1"]));
     log.case("driver", driver, "=cpu", 1);
