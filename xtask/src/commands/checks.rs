@@ -207,12 +207,14 @@ impl Checked<'_> {
         reader: &Reader,
         report: &mut Report,
     ) -> Result<()> {
-        report.summary = Some(Summary::new(project, &self.images, reader)?);
+        // An image too broken to summarise has findings, which say more.
+        let summarised = Summary::new(project, &self.images, reader)
+            .map(|summary| report.summary = Some(summary));
         report.warnings.extend(finding::conclude("the audit", std::mem::take(&mut self.audit))?);
         report
             .warnings
             .extend(finding::conclude("the smoke test", std::mem::take(&mut self.smoke))?);
-        Ok(())
+        summarised
     }
 }
 

@@ -144,7 +144,7 @@ fn every_image_setting_reaches_the_engine() {
     assert_eq!(image(&workspace, "cpu").config.config.variables()["GREETING"], "$(true) `x`");
 
     workspace.edit("docker/images.yaml", "/opt/conf/a b", "/absent");
-    workspace.run(&["images", "cpu"]).fails_with(&["the smoke command failed (exit 1", "/absent"]);
+    workspace.run(&["images", "cpu"]).fails_with(&["on the CPU: it failed (exit 1", "/absent"]);
 }
 
 #[test]
