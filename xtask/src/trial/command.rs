@@ -69,7 +69,7 @@ pub(super) fn run(
     let alone = |machine: &Machine, build| {
         let _step = progress::step(
             "Running",
-            format_args!("{title} on {} in {}", machine.name(), subject.variant.label()),
+            format_args!("{title} on {} in {}", machine.with_build(build), subject.variant.label()),
         );
         attempt(subject, machine, build)
     };
@@ -110,18 +110,14 @@ pub(super) fn run(
     // A build that no GPU has run is run on the CPU, unless the command has failed anyway.
     if needs_cpu || runs.reach().is_some() {
         for build in builds_left {
-            runs.run_on(
-                &[cpu(subject)],
-                |_| false,
-                |machine| {
-                    let (attempt, judgement) = alone(machine, Some(build))?;
-                    if let (Judgement::Passed(_), Some(output)) = (&judgement, &attempt.output) {
-                        let title = format!("{title} on the build sm_{build}");
-                        outcome.findings.extend(builds::check_started(build, output, &title));
-                    }
-                    Ok((attempt, judgement))
-                },
-            );
+            runs.run_build(cpu(subject), build, |machine| {
+                let (attempt, judgement) = alone(machine, Some(build))?;
+                if let (Judgement::Passed(_), Some(output)) = (&judgement, &attempt.output) {
+                    let title = format!("{title} on {}", machine.with_build(Some(build)));
+                    outcome.findings.extend(builds::check_started(build, output, &title));
+                }
+                Ok((attempt, judgement))
+            });
         }
     }
 

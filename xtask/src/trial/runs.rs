@@ -25,6 +25,8 @@ pub(super) struct Runs {
 
 struct Row {
     machine: Machine,
+    /// The build that the gate was told to start.
+    build: Option<Target>,
     judgement: Judgement,
     /// `None` if it was not run.
     attempt: Option<Attempt>,
@@ -83,6 +85,11 @@ impl Machine {
         }
     }
 
+    pub(super) fn with_build(&self, build: Option<Target>) -> String {
+        let build = build.map(|arch| format!(" with the build sm_{arch}"));
+        self.name() + &build.unwrap_or_default()
+    }
+
     pub(super) fn judge(&self, attempt: &Attempt) -> Judgement {
         if self.gpu().is_some() { attempt.judge() } else { attempt.judge_exit() }
     }
@@ -124,13 +131,29 @@ impl Runs {
             };
             has_stopped |=
                 is_last(&judgement) || attempt.as_ref().is_none_or(|it| it.output.is_none());
-            self.rows.push(Row { machine: machine.clone(), judgement, attempt });
+            self.rows.push(Row { machine: machine.clone(), build: None, judgement, attempt });
         }
+    }
+
+    /// One run, of a build that the gate is told to start.
+    pub fn run_build(
+        &mut self,
+        machine: Machine,
+        build: Target,
+        attempt: impl FnMut(&Machine) -> Result<(Attempt, Judgement)>,
+    ) {
+        self.run_on(&[machine], |_| false, attempt);
+        self.rows.last_mut().expect("it was run").build = Some(build);
     }
 
     /// A run that could not even be tried.
     pub fn add_inconclusive(&mut self, machine: Machine, cause: Cause) {
-        self.rows.push(Row { machine, judgement: Judgement::Inconclusive(cause), attempt: None });
+        self.rows.push(Row {
+            machine,
+            build: None,
+            judgement: Judgement::Inconclusive(cause),
+            attempt: None,
+        });
     }
 
     /// The machines on which it passed, each with its run.
@@ -181,7 +204,7 @@ impl Runs {
         let (mut findings, mut worst) = (Vec::new(), None);
         for (reason, rows) in by_reason {
             let (first, hint) = (rows[0], rows[0].cause().map_or("", |cause| cause.hint));
-            let others = Vec::from_iter(rows[1..].iter().map(|row| row.machine.name()));
+            let others = Vec::from_iter(rows[1..].iter().map(|row| row.place()));
             let also = if others.is_empty() {
                 String::new()
             } else {
@@ -189,8 +212,7 @@ impl Runs {
             };
             let verb =
                 if first.result() == RunResult::Inconclusive { " is inconclusive" } else { "" };
-            let sentence =
-                format!("{} on {}{also}{verb}: {reason}", self.title, first.machine.name());
+            let sentence = format!("{} on {}{also}{verb}: {reason}", self.title, first.place());
             // A program that met a static runtime's limit only repeats the reason.
             let attempt = first.attempt.as_ref().filter(|it| it.report.private_caller.is_none());
             let output = attempt.and_then(|attempt| attempt.output.as_ref());
@@ -216,6 +238,10 @@ impl Runs {
 }
 
 impl Row {
+    fn place(&self) -> String {
+        self.machine.with_build(self.build)
+    }
+
     fn result(&self) -> RunResult {
         match self.judgement {
             Judgement::Passed(_) => RunResult::Passed,
@@ -245,7 +271,7 @@ impl Row {
     fn describe(&self) -> RunRow {
         let report = self.attempt.as_ref().map(|attempt| &attempt.report);
         RunRow {
-            on: self.machine.name(),
+            on: self.place(),
             capability: self.machine.gpu(),
             driver: match &self.machine {
                 Machine::Simulated(host) => Some(host.driver),

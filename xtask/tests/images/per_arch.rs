@@ -97,7 +97,9 @@ fn simulate(workspace: &Workspace, gpus: &[&str], arguments: &[&str]) -> Run {
 #[ignore = "needs the toolchain and Docker: run `cargo xtask ci`"]
 fn each_gpu_gets_its_own_build_and_a_library_that_is_the_same_in_all_is_compiled_once() {
     let workspace = program("[75, 80]");
-    build(&workspace).succeeds().logs(&["`app` on the build sm_75", "`app` on the build sm_80"]);
+    build(&workspace)
+        .succeeds()
+        .logs(&["on the CPU with the build sm_75", "on the CPU with the build sm_80"]);
     assert_eq!(reused(&workspace), "above 1, plain 1, scripted 1");
     assert!(!build(&workspace).succeeds().stderr.contains(" v0.0.0 "));
 
@@ -160,7 +162,7 @@ fn stale_ptx_fails_the_audit_though_it_would_run_and_a_build_that_fails_fails_th
     workspace.edit("compile.sh", "[ -e k.bin ] && exit", "");
     workspace.edit("app/src/main.rs", "    let visible", "assert!(arch() < 90); let visible");
     build(&workspace)
-        .fails_with(&["`app` on the build sm_90: the smoke command failed", "1 finding"]);
+        .fails_with(&["`app` on the CPU with the build sm_90: it failed", "1 finding"]);
     // PTX takes the older build to both.
     assert!(simulate(&workspace, &["A100", "H100"], &[]).stdout.starts_with("arch 80 80 80 1, 9,"));
 }

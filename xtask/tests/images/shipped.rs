@@ -162,6 +162,6 @@ fn every_image_matches_a_stereo_pair_as_its_own_user() {
 #[ignore = "needs the toolchain and Docker: run `cargo xtask ci`"]
 fn inspect_reads_an_image_out_of_the_engine() {
     let report = tool(&["inspect", "archfit:latest-cuda-legacy", "--json"]).succeeds().json();
-    let probe = json!({"path": "/usr/share/archfit/probe.fatbin", "containers": 1, "sass": ["50", "60", "70", "75", "80", "86", "89", "90"], "ptx": []});
+    let probe = json!({"path": "/usr/share/archfit/probe.fatbin", "containers": 1, "sass": ["50", "60", "70", "75", "80", "86", "89", "90"], "ptx": [], "is_judged": true});
     assert_eq!((report["files"].as_array().unwrap().len(), &report["files"][1]), (2, &probe));
 }
