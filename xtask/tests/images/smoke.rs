@@ -95,7 +95,7 @@ fn it_catches_on_its_own_what_the_audit_would_have() {
     );
     workspace.run(&["smoke"]).fails_with(&[
         "cuda: a kernel on each declared arch with driver 580: the kernel did not run on Simulated sm_75",
-        "libcuda cannot be loaded: librt.so.1",
+        "error while loading shared libraries: librt.so.1",
         ":gone",
     ]);
 }

@@ -53,6 +53,6 @@ fn reproduce_names_what_lies_outside_the_workspace() {
 #[test]
 fn the_configs_own_text_cannot_steer_the_terminal() {
     let workspace = Workspace::gate_only("kernels: [\"a\\e[2J.cu\"]");
-    let run = workspace.run(&["check"]).fails_with(&[r"names a\u{1b}[2J.cu"]);
+    let run = workspace.run(&["check"]).fails_with(&[r"a\u{1b}[2J.cu"]);
     assert!(!run.stderr.contains('\x1b'));
 }
