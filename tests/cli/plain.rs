@@ -142,7 +142,7 @@ fn inspect_lists_the_code_and_judges_a_machine() {
     };
     let all = inspect(&[".", "--json"]).json();
     assert_eq!(all["files"].as_array().unwrap().len(), 13);
-    let expected = json!({"path": "./cuda12.9-compress-size.fatbin", "containers": 1, "sass": ["80"], "ptx": ["80"]});
+    let expected = json!({"path": "./cuda12.9-compress-size.fatbin", "containers": 1, "sass": ["80"], "ptx": ["80"], "is_judged": true});
     assert_eq!(all["files"][3], expected);
 
     let file = "cuda13.0-eight-archs.fatbin";

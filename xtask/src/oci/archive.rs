@@ -2,9 +2,9 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::fs::File;
-use std::io::{BufReader, Read, Write};
+use std::io::{BufRead, BufReader, Read, Write};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use archfit::inspect::TarMember;
 use serde::{Deserialize, Serialize};
 use tar::EntryType;
@@ -16,7 +16,14 @@ use super::spec::{self, Descriptor, Index, Manifest, Platform};
 use super::unpack;
 use super::{Digest, Image, Layout};
 use crate::support::files;
+use crate::support::hint::hinted;
 use crate::support::reference::Reference;
+
+const XZ: &[u8] = b"\xfd7zXZ\0";
+const UNREAD: [(&[u8], &str); 3] =
+    [(b"\x04\x22\x4d\x18", "LZ4"), (b"PK\x03\x04", "zip"), (b"7z\xbc\xaf", "7z")];
+/// `xz -9` needs 64 MiB.
+const LARGEST_DICTIONARY_KIB: u32 = 160 << 10;
 
 /// An entry of Docker's `manifest.json`.
 #[derive(Serialize, Deserialize)]
@@ -101,7 +108,7 @@ pub fn unpack_with(
     let mut stored = BufReader::new(archive);
     let mut members: HashMap<String, Descriptor> = HashMap::new();
     let mut links: Vec<(String, String)> = Vec::new();
-    let tar = unpack::decompress_archive(&mut stored)?;
+    let tar = decompress(&mut stored)?;
     unpack::for_each_member(tar, |TarMember { path, target, header, size, bytes, .. }| {
         match header.entry_type() {
             EntryType::Regular => drop(members.insert(path, store(size, bytes)?)),
@@ -137,4 +144,22 @@ pub fn unpack_with(
         manifests.push(manifest);
     }
     layout.write_index(manifests)
+}
+
+/// Besides the formats of a layer, `docker load` takes xz and bzip2.
+fn decompress<'a>(stored: &'a mut impl BufRead) -> Result<Box<dyn Read + 'a>> {
+    let start = stored.fill_buf()?;
+    if let Some((_, format)) = UNREAD.iter().find(|(sign, _)| start.starts_with(sign)) {
+        bail!(hinted(
+            format!("it is compressed with {format}"),
+            "unpack it, or use gzip, zstd, xz or bzip2"
+        ));
+    }
+    Ok(if start.starts_with(XZ) {
+        Box::new(lzma_rust2::XzReader::new_mem_limit(stored, true, LARGEST_DICTIONARY_KIB))
+    } else if start.starts_with(b"BZh") {
+        Box::new(bzip2::bufread::MultiBzDecoder::new(stored))
+    } else {
+        unpack::decompress(stored)?
+    })
 }

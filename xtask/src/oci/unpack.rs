@@ -3,21 +3,15 @@
 use std::io::{self, BufRead, Read};
 use std::sync::Arc;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, ensure};
 use archfit::inspect::{MOST_KEPT, TarMember};
 use flate2::bufread::MultiGzDecoder;
 use tar::EntryType;
 
 use super::filesystem::{Change, Entry, Kind, normalise};
-use crate::support::hint::hinted;
 
 const GZIP: &[u8] = &[0x1f, 0x8b];
 const ZSTD: &[u8] = &[0x28, 0xb5, 0x2f, 0xfd];
-const XZ: &[u8] = b"\xfd7zXZ\0";
-const UNREAD: [(&[u8], &str); 3] =
-    [(b"\x04\x22\x4d\x18", "LZ4"), (b"PK\x03\x04", "zip"), (b"7z\xbc\xaf", "7z")];
-/// `xz -9` needs 64 MiB.
-const LARGEST_DICTIONARY_KIB: u32 = 160 << 10;
 const WHITEOUT: &str = ".wh.";
 const OPAQUE: &str = ".wh..wh..opq";
 
@@ -27,24 +21,6 @@ pub(super) fn decompress<'a>(stored: &'a mut impl BufRead) -> io::Result<Box<dyn
         start if start.starts_with(GZIP) => Box::new(MultiGzDecoder::new(stored)),
         start if start.starts_with(ZSTD) => Box::new(zstd::Decoder::with_buffer(stored)?),
         _ => Box::new(stored),
-    })
-}
-
-/// The same for an image's archive, which `docker load` also takes as xz or bzip2.
-pub(super) fn decompress_archive<'a>(stored: &'a mut impl BufRead) -> Result<Box<dyn Read + 'a>> {
-    let start = stored.fill_buf()?;
-    if let Some((_, format)) = UNREAD.iter().find(|(sign, _)| start.starts_with(sign)) {
-        bail!(hinted(
-            format!("it is compressed with {format}"),
-            "unpack it, or use gzip, zstd, xz or bzip2"
-        ));
-    }
-    Ok(if start.starts_with(XZ) {
-        Box::new(lzma_rust2::XzReader::new_mem_limit(stored, true, LARGEST_DICTIONARY_KIB))
-    } else if start.starts_with(b"BZh") {
-        Box::new(bzip2::bufread::MultiBzDecoder::new(stored))
-    } else {
-        decompress(stored)?
     })
 }
 

@@ -74,7 +74,7 @@ fn one_tag_holds_a_tested_image_for_each_platform() {
     workspace.edit(CONFIG, "image:\n", "image:\n  files: [{ from: /bin/true, to: /opt/helper }]\n");
     workspace
         .run(&["images"])
-        .fails_with(&["/opt/helper is built for amd64, and the image is for linux/arm64"]);
+        .fails_with(&["/opt/helper is built for linux/amd64, and the image is for linux/arm64"]);
 }
 
 /// Its checkout, and what it reported of its image.
