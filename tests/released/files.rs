@@ -90,7 +90,11 @@ fn doctor_and_smoke_keep_their_fields() {
 #[ignore = "needs a machine with no NVIDIA driver"]
 fn with_no_driver_doctor_gives_the_released_answer() {
     let doctor = printed("doctor --pack packs/cuda --json");
-    assert_keeps(&doctor, &released("json/later/doctor.json"), "doctor");
+    let mut then = released("json/later/doctor.json");
+    // The advice may grow.
+    let advice = then.as_object_mut().unwrap().remove("fix").unwrap();
+    assert!(doctor["fix"].as_str().unwrap().starts_with(advice.as_str().unwrap()));
+    assert_keeps(&doctor, &then, "doctor");
 }
 
 #[test]

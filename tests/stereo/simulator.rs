@@ -31,11 +31,13 @@ pub fn simulate(command: &mut Command, free_mib: u32) -> &mut Command {
 /// Copies the kept PTX into `folder`, without barrier `number` of the stereo kernels.
 pub fn keep_without_barrier(number: usize, folder: &Path) {
     fs::create_dir_all(folder).unwrap();
+    let block_match = fs::read(packs().join("cuda/block_match.fatbin")).unwrap();
     for entry in fs::read_dir(packs().with_file_name("images").join("cuda/ptx")).unwrap() {
         let path = entry.unwrap().path();
         let (name, mut bytes) =
             (path.file_name().unwrap().to_str().unwrap(), fs::read(&path).unwrap());
-        if name.starts_with("block_match") && name.ends_with(".ptx") {
+        let module = path.with_file_name(format!("{}.fatbin", name.split('.').next().unwrap()));
+        if name.ends_with(".ptx") && fs::read(module).unwrap() == block_match {
             let start =
                 str::from_utf8(&bytes).unwrap().match_indices(BARRIER).nth(number).unwrap().0;
             bytes.drain(start..start + BARRIER.len());
