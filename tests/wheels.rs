@@ -20,17 +20,24 @@ fn each_real_wheel_gets_its_verdict() {
         let output = Command::new(env!("CARGO_BIN_EXE_archfit"))
             .arg("inspect")
             .arg(wheel.unwrap_or_else(|| panic!("{requirement} for {platform} is missing")))
-            .args(["--gpu", gpu, "--driver", driver, "--json"])
+            .args(["--gpu", gpu, "--json"])
+            .args((!driver.is_empty()).then(|| format!("--driver={driver}")))
             .output()
             .unwrap();
         let report: serde_json::Value = serde_json::from_slice(&output.stdout).unwrap();
         let row = &report["generations"][0];
         assert_eq!(row["verdict"], verdict, "{line}: {row:#}");
-        assert!(
-            format!("{} {}", row["reasons"], report["notes"]).contains(words),
-            "{line}: {row:#}"
-        );
-        assert_eq!(output.status.code(), Some(if verdict == "no" { 3 } else { 0 }), "{line}");
+        let files = report["files"].as_array().unwrap().iter();
+        let files =
+            String::from_iter(files.map(|it| format!("{} {};", it["gfx"], it["containers"])));
+        let said = format!("{} {} {files}", row["reasons"], report["notes"]);
+        assert!(said.contains(words), "{line}: {said}");
+        let code = match verdict {
+            "no" => 3,
+            "unknown" => 4,
+            _ => 0,
+        };
+        assert_eq!(output.status.code(), Some(code), "{line}");
         assert_eq!(report["skipped"], serde_json::json!([]), "{line}");
     }
 }

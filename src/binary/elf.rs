@@ -127,6 +127,7 @@ fn read_sections<'a>(
     let (endian, file) = (header.endian().ok()?, names.file);
     let sections = header.sections(endian, file).ok()?;
     binary.has_symbols = sections.iter().any(|section| section.sh_type(endian) == elf::SHT_SYMTAB);
+    binary.has_kpack = sections.section_by_name(endian, b".rocm_kpack_ref").is_some();
     let strings = strings?;
     if let Ok(Some((needs, _))) = sections.gnu_verneed(endian, file) {
         for (need, versions) in needs.map_while(Result::ok) {

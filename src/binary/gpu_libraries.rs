@@ -1,6 +1,7 @@
 //! NVIDIA's libraries, and what the name of a file, package or crate gives away about them.
 
-use crate::gpu::{Capability, CudaVersion};
+use super::rocm;
+use crate::gpu::{Chip, CudaVersion, Vendor};
 use crate::text::{file_name, number};
 use Numbering::{Own, Toolkit};
 use Packaging::{Absent, Split, Whole};
@@ -251,9 +252,28 @@ pub fn has_fallback_kernels(path: &str) -> bool {
 
 /// Whether programs that link the library at `path` leave it alone on `gpu`. PyTorch links
 /// cuSPARSELt for every GPU, though it drives the sparse tensor cores that came with 8.0.
-pub fn is_idle_on(path: &str, gpu: Capability) -> bool {
+pub fn is_idle_on(path: &str, gpu: Chip) -> bool {
     let name = file_name(path).to_ascii_lowercase();
-    gpu.major() < 8 && name.trim_start_matches("lib").starts_with("cusparselt")
+    match gpu {
+        Chip::Nvidia(gpu) => {
+            gpu.major() < 8 && name.trim_start_matches("lib").starts_with("cusparselt")
+        }
+        Chip::Amd(gpu) => rocm::is_idle_on(path, gpu),
+    }
+}
+
+impl Vendor {
+    /// Whether the library of this name is one of the vendor's.
+    #[doc(hidden)]
+    pub fn has_library(self, name: &str) -> bool {
+        if self == Self::Nvidia { is_cuda(name) } else { rocm::is_rocm(name) }
+    }
+
+    /// Whether the file at `path` is part of the vendor's own software.
+    #[doc(hidden)]
+    pub fn has_file(self, path: &str) -> bool {
+        if self == Self::Nvidia { is_nvidias(path) } else { rocm::is_amds(path) }
+    }
 }
 
 /// A glob of the libraries that `soname` loads with dlopen, and is useless without.

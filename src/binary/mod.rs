@@ -4,6 +4,7 @@ mod elf;
 pub mod gpu_libraries;
 pub mod opened;
 mod pe;
+pub mod rocm;
 
 use std::fs::File;
 use std::io;
@@ -49,6 +50,8 @@ pub struct Binary {
     pub defined_versions: Vec<String>,
     /// Whether `strip` would make it smaller.
     pub has_symbols: bool,
+    /// Whether kpack has moved its kernels for AMD's GPUs into an archive.
+    pub has_kpack: bool,
     /// It is cut off, or names more than any real file does.
     pub is_damaged: bool,
 }

@@ -1,6 +1,7 @@
 //! A decision while it is being made.
 
 use std::cmp::Reverse;
+use std::collections::BTreeSet;
 
 use super::advice::Advice;
 use super::faults::Fault;
@@ -8,9 +9,10 @@ use super::verdict::listed_fit;
 use super::visible::visible_gpus;
 use super::{Backend, Decision, Gpu, ON_THE_CPU, SCHEMA, State, Switch};
 use crate::catalog::{Catalog, GpuSupport};
-use crate::gpu::Fit;
+use crate::gpu::{AmdGeneration, Fit, Gfx};
 use crate::options::Options;
 use crate::probe::facts::{Device, Facts};
+use crate::text::join;
 
 pub(super) struct Draft<'a> {
     pub facts: &'a Facts,
@@ -94,6 +96,11 @@ impl<'a> Draft<'a> {
         let (mut decision, force) = (self.decision, options.force);
         decision.gpu_required = options.require_gpu;
         decision.forced = force.is_some();
+        let has_no_nvidia = matches!(decision.state, State::NoGpu | State::CpuBuild)
+            && self.facts.nvml_gpus().is_empty();
+        if has_no_nvidia && !self.facts.environment.amd_gpus.is_empty() {
+            decision.notes.push(about_amd(&self.facts.environment.amd_gpus));
+        }
         if decision.backend == Backend::Cpu && force == Some(Backend::Cuda) {
             decision.backend = Backend::Cuda;
             let usable = decision.gpus.iter().filter(|gpu| gpu.ordinal.is_some());
@@ -106,4 +113,15 @@ impl<'a> Draft<'a> {
         }
         decision
     }
+}
+
+fn about_amd(gpus: &[Option<Gfx>]) -> String {
+    let describe = |gfx| match AmdGeneration::of(gfx) {
+        Some(known) => format!("{gfx}, as in the {}", known.examples),
+        None => gfx.to_string(),
+    };
+    let chips =
+        join(BTreeSet::from_iter(gpus.iter().flatten().copied()).into_iter().map(describe), "; ");
+    let chips = if chips.is_empty() { chips } else { format!(" ({chips})") };
+    format!("this machine has an AMD GPU{chips}, which runs no CUDA code and needs a ROCm build")
 }

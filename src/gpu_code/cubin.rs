@@ -22,6 +22,11 @@ pub(super) fn length(header: &[u8]) -> Option<usize> {
     if field::<2>(header, 18)? != MACHINE_CUDA || !matches!(header[7], OSABI_7 | OSABI_8) {
         return None;
     }
+    elf_length(header)
+}
+
+/// An ELF file for a GPU ends with one of its tables.
+pub(super) fn elf_length(header: &[u8]) -> Option<usize> {
     let table_end = |offset: usize, count: usize, size: usize| {
         field::<8>(header, offset)?.checked_add(field::<2>(header, count)? * size)
     };

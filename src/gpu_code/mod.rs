@@ -1,5 +1,7 @@
 //! Finds the GPU code in a file's bytes: fatbins anywhere in it, bare cubins and PTX as text.
+//! AMD's code is found by the same search, and only `inspect` is told of it.
 
+mod bundle;
 mod compression;
 mod cubin;
 mod fatbin;
@@ -17,6 +19,7 @@ use serde::{Deserialize, Serialize};
 use crate::binary;
 use crate::gpu::ArchList;
 
+pub(crate) use bundle::{Bundle, Opaque};
 pub(crate) use search::{MOST_ENTRIES, Search};
 pub(crate) use source::LARGEST_VIEW;
 pub(crate) use window::Window;

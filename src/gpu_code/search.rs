@@ -1,4 +1,4 @@
-//! Searches a file from start to end for the three forms of GPU code.
+//! Searches a file from start to end for every form of GPU code.
 
 use std::collections::HashSet;
 use std::ops::Range;
@@ -6,26 +6,47 @@ use std::sync::LazyLock;
 
 use memchr::memmem::Finder;
 
+use super::bundle::{self, Bundle, Found, Opaque};
 use super::module::{Container, Form, Module};
 use super::source::{LARGEST_VIEW, Source};
 use super::{cubin, fatbin, ptx};
 
 /// Small enough to stay in the CPU's cache while each magic number is looked for.
 const STRETCH: usize = LARGEST_VIEW / 256;
-const LONGEST_MAGIC: usize = 8;
+const LONGEST_MAGIC: usize = bundle::MAGIC.len();
 /// How often damaged containers may cover a file. Without a limit, a crafted one takes quadratic time.
 const MOST_PASSES: usize = 8;
 
 /// Real libraries have a few thousand, and each is kept in memory.
 pub(crate) const MOST_ENTRIES: usize = 1_000_000;
 
-const FORMS: [Form; 3] = [Form::Fatbin, Form::Cubin, Form::Ptx];
-static MAGIC: LazyLock<[Finder; 3]> =
-    LazyLock::new(|| [&fatbin::MAGIC[..], cubin::MAGIC, ptx::MAGIC].map(Finder::new));
+/// Reading the list of a compressed bundle costs about as much as this many entries.
+const COMPRESSED_WEIGHT: usize = 16;
+
+/// What a magic number may be the start of.
+#[derive(Clone, Copy)]
+enum Magic {
+    Fatbin,
+    Elf,
+    Ptx,
+    Bundle,
+    CompressedBundle,
+}
+
+const ALL: [Magic; 5] =
+    [Magic::Fatbin, Magic::Elf, Magic::Ptx, Magic::Bundle, Magic::CompressedBundle];
+static MAGIC: LazyLock<[Finder; 5]> = LazyLock::new(|| {
+    [&fatbin::MAGIC[..], cubin::MAGIC, ptx::MAGIC, bundle::MAGIC, bundle::COMPRESSED_MAGIC]
+        .map(Finder::new)
+});
 
 #[derive(Default)]
 pub(crate) struct Search {
     pub(super) modules: Vec<Module>,
+    /// AMD's modules.
+    pub bundles: Vec<Bundle>,
+    /// Whether one of those could not be read.
+    pub found_damaged_bundle: bool,
     /// Where loose modules start that repeat an earlier one. Compilers copy embedded constants.
     pub(super) copies: HashSet<usize>,
     /// Whether a module began well and then could not be read to its end, or the search gave up.
@@ -33,7 +54,7 @@ pub(crate) struct Search {
     /// Whether it stopped at [`MOST_ENTRIES`].
     pub has_too_many: bool,
     /// For each form, the offset before which no further module of that form starts.
-    searched: [usize; 3],
+    searched: [usize; 5],
     loose_hashes: HashSet<(usize, u32)>,
     entries: usize,
     bytes_retried: usize,
@@ -43,12 +64,21 @@ pub(crate) struct Search {
 impl Search {
     pub(crate) fn run(source: &mut impl Source) -> Self {
         let mut search = Self::default();
+        if bundle::is_kpack(source.view(0, 8)) {
+            search.bundles.push(Bundle::opaque(Opaque::Kpack));
+            return search;
+        }
         while let Some((form, start)) = search.next_magic(source) {
             search.searched[form as usize] = start + 1;
             match form {
-                Form::Fatbin => search.read_fatbin(source, start),
-                Form::Cubin => search.read_cubin(source, start),
-                Form::Ptx => search.read_ptx(source, start),
+                Magic::Fatbin => search.read_fatbin(source, start),
+                Magic::Elf if bundle::is_object(source.view(start, cubin::HEADER)) => {
+                    search.add_bundle(bundle::read_object(source, start));
+                }
+                Magic::Elf => search.read_cubin(source, start),
+                Magic::Ptx => search.read_ptx(source, start),
+                Magic::Bundle => search.add_bundle(bundle::read_plain(source, start)),
+                Magic::CompressedBundle => search.read_compressed_bundle(source, start),
             }
             if search.entries > MOST_ENTRIES {
                 (search.found_damage, search.has_too_many) = (true, true);
@@ -58,7 +88,7 @@ impl Search {
         search
     }
 
-    fn next_magic(&mut self, source: &mut impl Source) -> Option<(Form, usize)> {
+    fn next_magic(&mut self, source: &mut impl Source) -> Option<(Magic, usize)> {
         loop {
             let unsearched = self.searched.into_iter().min()?;
             // Only a length that led nowhere makes a stream pass bytes that were not searched.
@@ -70,7 +100,7 @@ impl Search {
             }
             // Each form is looked for only up to the best hit so far, so no fatbin's body is read.
             let (mut end, mut first) = (view.len().min(STRETCH), None);
-            for form in FORMS {
+            for form in ALL {
                 let (magic, searched) = (&MAGIC[form as usize], &mut self.searched[form as usize]);
                 let from = searched.saturating_sub(start);
                 if from < end {
@@ -92,14 +122,14 @@ impl Search {
             Ok((container, end)) => {
                 self.entries += container.entries.len().max(1);
                 self.modules.push(Module { range: start..end, container });
-                self.skip_to(&FORMS, end);
+                self.skip_to(&ALL, end);
             }
             Err(failure) => {
                 self.found_damage |= failure.began_well || start == 0;
                 // A cut-off container can cover whole ones, so the search goes on inside it.
                 self.bytes_retried = self.bytes_retried.saturating_add(failure.offset - start);
                 if self.bytes_retried > failure.offset.saturating_mul(MOST_PASSES) {
-                    self.skip_to(&[Form::Fatbin], failure.offset);
+                    self.skip_to(&[Magic::Fatbin], failure.offset);
                 }
             }
         }
@@ -116,7 +146,7 @@ impl Search {
             Some((Some(entry), hash)) => {
                 self.add_loose(start..end, Container::loose(Form::Cubin, entry), hash);
                 if length > in_view {
-                    self.skip_to(&FORMS, end);
+                    self.skip_to(&ALL, end);
                 }
             }
             Some((None, _)) => {}
@@ -124,7 +154,7 @@ impl Search {
         }
         // A cubin built for debugging quotes its PTX.
         if parsed.is_some() {
-            self.skip_to(&[Form::Cubin, Form::Ptx], start + in_view);
+            self.skip_to(&[Magic::Elf, Magic::Ptx], start + in_view);
         }
     }
 
@@ -136,6 +166,34 @@ impl Search {
         self.add_loose(start..start + length, Container::loose(Form::Ptx, entry), hash);
     }
 
+    fn read_compressed_bundle(&mut self, source: &mut impl Source, start: usize) {
+        let found = bundle::read_compressed(source, start);
+        match found {
+            Found::Nothing => {}
+            // The answer is open now, and each further try could unpack the same bytes again.
+            Found::Damaged => self.skip_to(&[Magic::CompressedBundle], usize::MAX),
+            Found::Whole(..) => self.entries += COMPRESSED_WEIGHT,
+        }
+        self.add_bundle(found);
+    }
+
+    fn add_bundle(&mut self, found: Found) {
+        match found {
+            Found::Nothing => {}
+            Found::Damaged => {
+                self.entries += COMPRESSED_WEIGHT;
+                self.found_damaged_bundle = true;
+            }
+            Found::Whole(bundle, end) => {
+                self.entries += bundle.targets.len().max(1);
+                self.skip_to(&ALL, end);
+                if bundle.is_amds() {
+                    self.bundles.push(bundle);
+                }
+            }
+        }
+    }
+
     fn add_loose(&mut self, range: Range<usize>, container: Container, hash: u32) {
         self.entries += 1;
         if !self.loose_hashes.insert((range.len(), hash)) {
@@ -144,7 +202,7 @@ impl Search {
         self.modules.push(Module { range, container });
     }
 
-    fn skip_to(&mut self, forms: &[Form], offset: usize) {
+    fn skip_to(&mut self, forms: &[Magic], offset: usize) {
         for &form in forms {
             self.searched[form as usize] = self.searched[form as usize].max(offset);
         }

@@ -49,6 +49,22 @@ pub struct Tally {
     pub is_disputed: bool,
 }
 
+impl Tally {
+    /// For AMD's code, which is all machine code and names no driver.
+    pub(crate) fn without_driver(support: Support, matching: usize, total: usize) -> Self {
+        Self {
+            support,
+            matching,
+            native: matching,
+            total,
+            min_driver: None,
+            min_driver_without_loose: None,
+            has_unknown_floor: false,
+            is_disputed: false,
+        }
+    }
+}
+
 /// How surely a container is one of the file's main modules, and no extra for a single GPU.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Rank {

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::facts::Facts;
 use crate::binary::Binary;
+use crate::gpu::Vendor;
 use crate::gpu_code::GpuCode;
 
 /// What one file holds or, if it is an archive, its members. It can be stored and used again under
@@ -59,9 +60,17 @@ impl Item {
 }
 
 impl Findings {
-    /// The GPU code of the file itself. An archive has none of its own.
+    /// NVIDIA's code in the file itself. An archive has none of its own.
     pub fn gpu_code(&self) -> Option<&GpuCode> {
         self.own().map(|facts| &facts.code)
+    }
+
+    /// Whether the file itself has code for the GPUs of `vendor`.
+    pub fn has_code_for(&self, vendor: Vendor) -> bool {
+        self.own().is_some_and(|facts| match vendor {
+            Vendor::Nvidia => !facts.code.is_empty(),
+            Vendor::Amd => !facts.bundles.is_empty(),
+        })
     }
 
     /// What the file itself says, if it is a program or library.

@@ -10,6 +10,7 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+mod amd;
 mod compilers;
 mod distributions;
 mod facts;
@@ -24,14 +25,15 @@ mod report;
 mod standing;
 mod systems;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::io;
 use std::path::{Path, PathBuf};
 
 use crate::binary::gpu_libraries::is_for_developers;
-use crate::gpu::Capability;
+use crate::gpu::{Chip, Vendor};
+use amd::Rocm;
 use distributions::Distributions;
-use facts::{Facts, File};
+use facts::File;
 use findings::Item;
 use judge::Case;
 
@@ -55,6 +57,8 @@ pub struct Inspection {
     roots: Vec<PathBuf>,
     /// From the name of a ptxas of Triton's to the path that is used in its place.
     ptxas_paths: BTreeMap<String, String>,
+    /// Whether `HSA_XNACK=1` is set.
+    has_xnack: bool,
 }
 
 impl Inspection {
@@ -91,6 +95,11 @@ impl Inspection {
     /// Says that Triton is told to use the file at `path` in place of its own `name`.
     pub fn replace_ptxas(&mut self, name: &str, path: String) {
         self.ptxas_paths.insert(name.to_owned(), path);
+    }
+
+    /// Says that `HSA_XNACK=1` is set, so that those of AMD's GPUs that have that mode are in it.
+    pub fn turn_xnack_on(&mut self) {
+        self.has_xnack = true;
     }
 
     /// The `.dist-info` folder or the wheel that the file at `path` belongs to.
@@ -140,7 +149,7 @@ impl Inspection {
     }
 
     fn is_test_data(&self, File { path, facts, .. }: &File) -> bool {
-        facts.binary.is_none() && !facts.code.is_empty() && self.distributions.is_in_tests(path)
+        facts.binary.is_none() && facts.has_code() && self.distributions.is_in_tests(path)
     }
 
     /// What every verdict says of Python distributions that were installed over each other.
@@ -148,72 +157,102 @@ impl Inspection {
         self.distributions.overwrites(&self.files)
     }
 
+    /// The files that decide on `vendor`'s GPUs, and whether they have kernels. Beside its own, the
+    /// other vendor's count only in a distribution that has nothing else, and so cannot use the GPU.
+    fn subjects<'a>(&self, judged: &[&'a File], vendor: Vendor) -> (Vec<&'a File>, bool) {
+        let those = |test: &dyn Fn(&File) -> bool| {
+            Vec::from_iter(judged.iter().copied().filter(|file| test(file)))
+        };
+        let mut own = those(&|file| file.facts.has_kernels_for(vendor));
+        let others = those(&|it| it.facts.has_kernels() && !it.facts.has_kernels_for(vendor));
+        let has_kernels = !own.is_empty();
+        if !has_kernels {
+            own = those(&|it| !it.facts.has_kernels() && it.facts.links_libraries_of(vendor));
+        }
+        if own.is_empty() && others.is_empty() {
+            return (those(&|file| file.facts.links_libraries_of(vendor.other())), false);
+        }
+        let distribution = |file: &File| self.distribution_of(&file.path).map(str::to_owned);
+        let served: HashSet<_> = own.iter().map(|file| distribution(file)).collect();
+        let is_stranded = |file: &&File| {
+            let name = distribution(file);
+            !has_kernels
+                || name.is_some() && !served.contains(&name) && !vendor.other().has_file(&file.path)
+        };
+        own.extend(others.into_iter().filter(is_stranded));
+        (own, has_kernels)
+    }
+
     /// The verdict for each GPU of `question`, or for each generation if it names none.
     pub fn report(&self, question: &Question) -> Report {
-        let files_that = |test: fn(&Facts) -> bool| -> Vec<&File> {
-            self.files.iter().filter(|file| test(&file.facts) && !self.is_test_data(file)).collect()
-        };
-        let listed = files_that(|facts| !facts.code.is_empty());
-        let mut subjects = files_that(Facts::has_kernels);
+        let mut judged = Vec::from_iter(self.files.iter().filter(|file| !self.is_test_data(file)));
+        let listed = Vec::from_iter(judged.iter().copied().filter(|file| file.facts.has_code()));
         // No program runs these. They are judged only where they are all that was asked about.
         let judges_all = !question.needs_every_file
             && self.images.is_empty()
-            && subjects.iter().all(|file| is_for_developers(&file.path));
+            && listed.iter().all(|it| !it.facts.has_kernels() || is_for_developers(&it.path));
         let is_judged = |file: &&File| judges_all || !is_for_developers(&file.path);
-        subjects.retain(is_judged);
-        let has_kernels = !subjects.is_empty();
-        if !has_kernels {
-            subjects = files_that(|facts| facts.linked_toolkit().is_some());
-            subjects.retain(is_judged);
+        judged.retain(is_judged);
+
+        let mut gpus: Vec<Chip> = question.gpus.iter().map(|card| card.chip).collect();
+        if gpus.is_empty() {
+            gpus = systems::generations(&self.images, &self.files, question);
         }
         let (machine, _) = systems::machine(question);
-        let mut foreign = systems::foreign(&self.images, &subjects, &self.files, &machine);
-        let mut notes = systems::notes(&foreign, question);
+        let (skipped, rocm) = (self.skipped(), Rocm::among(&self.files));
+        let (mut cases, mut notes) = (BTreeMap::new(), Vec::new());
+        for vendor in gpus.iter().map(|gpu| gpu.vendor()).collect::<BTreeSet<_>>() {
+            let (subjects, has_kernels) = self.subjects(&judged, vendor);
+            let mut foreign = systems::foreign(&self.images, &subjects, &self.files, &machine);
+            notes.extend(systems::notes(&foreign, question));
+            foreign.retain(|(path, _)| subjects.iter().all(|file| file.path != *path));
+            let mut standing_reasons = self.overwrites();
+            if vendor == Vendor::Amd {
+                notes.extend(rocm.note(&subjects));
+                if !self.images.is_empty() {
+                    standing_reasons.extend(rocm.lost_kernels(&self.files));
+                }
+            }
+            let is_strict = question.needs_every_file;
+            let case = Case {
+                question,
+                listed: &listed,
+                has_kernels,
+                parts: parts::parts(&subjects, &self.files, &self.distributions, is_strict),
+                compilers: compilers::shipped(&self.files, &self.ptxas_paths),
+                foreign,
+                skipped: &skipped,
+                rocm: &rocm,
+                standing_reasons,
+            };
+            cases.insert(vendor, case);
+        }
+        notes.dedup();
         notes.extend(systems::cpu_level_note(&self.files));
-        let compilers = compilers::shipped(&self.files, &self.ptxas_paths);
-        let ptx_floors = Vec::from_iter(compilers.iter().filter_map(|it| it.ptx_floor()));
+        let compilers = cases.get(&Vendor::Nvidia).into_iter().flat_map(|case| &case.compilers);
+        let ptx_floors = Vec::from_iter(compilers.filter_map(|it| it.ptx_floor()));
         let is_unmet = |floor: &&PtxFloor| question.driver.is_none_or(|it| it < floor.driver);
         notes.extend(ptx_floors.iter().filter(is_unmet).map(PtxFloor::to_string));
-        foreign.retain(|(path, _)| subjects.iter().all(|file| file.path != *path));
-        let skipped = self.skipped();
-        let case = Case {
-            question,
-            listed: &listed,
-            has_kernels,
-            parts: parts::parts(
-                &subjects,
-                &self.files,
-                &self.distributions,
-                question.needs_every_file,
-            ),
-            compilers,
-            foreign,
-            skipped: &skipped,
-            overwrites: self.overwrites(),
-        };
 
-        let mut gpus: Vec<Capability> = question.gpus.iter().map(|card| card.capability).collect();
-        if gpus.is_empty() {
-            gpus.extend(systems::generations(&self.images, &self.files, question));
-        }
-        let generations: Vec<Row> = gpus.into_iter().map(|gpu| case.row(gpu)).collect();
+        let row = |gpu: Chip| {
+            let as_set_up = match gpu {
+                Chip::Amd(gfx) if self.has_xnack => gfx.with_xnack().into(),
+                _ => gpu,
+            };
+            Row { gpu, ..cases[&gpu.vendor()].row(as_set_up) }
+        };
+        let generations: Vec<Row> = gpus.into_iter().map(row).collect();
         let asked = generations.iter().take(question.gpus.len());
         let reasons = asked.flat_map(|row| &row.reasons);
         let problems = reasons.filter(|reason| reason.verdict == Verdict::No);
-        let describe = |file: &&File| FileReport {
-            path: file.path.clone(),
-            containers: file.facts.code.containers.len(),
-            archs: file.facts.code.archs(),
-            is_judged: is_judged(file),
-        };
         Report {
             schema: 1,
             platform: self.images.first().map(|(_, platform)| platform.clone()),
-            files: listed.iter().map(describe).collect(),
+            files: listed.iter().map(|file| file.describe(is_judged(file))).collect(),
             problems: problems.map(Reason::to_string).collect(),
             generations,
             notes,
-            skipped,
+            skipped: skipped.clone(),
             ptx_floors,
         }
     }

@@ -2,15 +2,18 @@
 
 use std::collections::{BTreeMap, HashMap};
 
+use super::amd;
 use super::distributions::Distributions;
 use super::facts::File;
 use crate::gpu::build_of;
 use crate::text::file_name;
 
-/// One file, or its builds for several toolkits or archs, of which one is loaded.
+/// One file, or its builds for several toolkits, archs or chips, of which one is loaded.
 pub(super) struct Part<'a> {
     pub builds: Vec<&'a File>,
     pub distribution: Option<&'a str>,
+    /// Whether they are the files of one folder that are each for a chip of AMD's.
+    pub is_set: bool,
     /// Whether the loader brings it in with some other file.
     pub is_linked: bool,
 }
@@ -25,6 +28,9 @@ pub(super) fn parts<'a>(
     let library = |file: &'a File| {
         if let Some((arch, name)) = build_of(&file.path) {
             return Some((file.path.strip_suffix(&format!("{arch}/{name}"))?, name.to_owned()));
+        }
+        if let Some(folder) = amd::set_of(file) {
+            return Some((folder, String::new()));
         }
         if needs_every_file {
             return None;
@@ -56,7 +62,12 @@ pub(super) fn parts<'a>(
         };
         if index == parts.len() {
             let distribution = distributions.of(&file.path).map(|(distribution, _)| distribution);
-            parts.push(Part { builds: Vec::new(), distribution, is_linked: false });
+            parts.push(Part {
+                builds: Vec::new(),
+                distribution,
+                is_set: amd::set_of(file).is_some(),
+                is_linked: false,
+            });
         }
         parts[index].builds.push(file);
         parts[index].is_linked |= !linkers.is_empty();
@@ -64,9 +75,10 @@ pub(super) fn parts<'a>(
     parts
 }
 
-/// `path` without the versions in `cuda128`, `cu12` or `cuda_v12.8`, if it has any.
+/// `path` without the versions in `cuda128`, `cu12`, `cuda_v12.8` or `rocm64`, if it has any.
 fn without_toolkit(path: &str) -> Option<String> {
-    let lower = path.to_ascii_lowercase();
+    // A build for ROCm is never held against one for CUDA, so their names may become one.
+    let lower = path.to_ascii_lowercase().replace("rocm", "cuda");
     let (mut kept, mut rest) = (String::new(), &lower[..]);
     while let Some((before, after)) = rest.split_once("cu") {
         let starts_word = !before.ends_with(|c: char| c.is_ascii_alphabetic());

@@ -1,17 +1,17 @@
 //! The machine that files are held against.
 
 use crate::cpu::Platform;
-use crate::gpu::{self, Branch, Capability, Card};
+use crate::gpu::{AnyCard, Branch, Card, Chip};
 
 /// What `inspect` is asked. Without GPUs, each generation gets a verdict and none fails.
 #[derive(Clone, Debug, Default, clap::Args)]
 #[non_exhaustive]
 pub struct Question {
-    /// A GPU, as 8.6, sm_86 or a name such as "GTX 1080"; repeat it for several
-    #[arg(long = "gpu", value_name = "GPU", value_parser = gpu::identify)]
-    pub gpus: Vec<Card>,
+    /// A GPU, as 8.6, sm_86, gfx1100 or a name such as "GTX 1080"; repeat it for several
+    #[arg(long = "gpu", value_name = "GPU")]
+    pub gpus: Vec<AnyCard>,
 
-    /// The driver's version, such as 550 or 550.144.03
+    /// The version of NVIDIA's driver, such as 550 or 550.144.03
     #[arg(long, value_name = "VERSION", requires = "gpus")]
     pub driver: Option<Branch>,
 
@@ -36,12 +36,16 @@ pub struct Question {
 impl Question {
     /// Whether files run on `gpus`, with `driver` if one is given.
     pub fn new(gpus: Vec<Card>, driver: Option<Branch>) -> Self {
-        Self { gpus, driver, ..Self::default() }
+        Self { gpus: gpus.into_iter().map(AnyCard::from).collect(), driver, ..Self::default() }
+    }
+
+    /// Whether files run on `gpus`, which may be of either vendor.
+    pub fn of_chips(gpus: impl IntoIterator<Item = impl Into<Chip>>) -> Self {
+        Self { gpus: gpus.into_iter().map(|gpu| gpu.into().into()).collect(), ..Self::default() }
     }
 
     /// Whether every file runs on `gpus`.
-    pub fn of_claim(gpus: impl IntoIterator<Item = Capability>) -> Self {
-        let gpus = gpus.into_iter().map(Card::from).collect();
-        Self { gpus, needs_every_file: true, ..Self::default() }
+    pub fn of_claim(gpus: impl IntoIterator<Item = impl Into<Chip>>) -> Self {
+        Self { needs_every_file: true, ..Self::of_chips(gpus) }
     }
 }

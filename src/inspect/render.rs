@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 
 use super::question::Question;
 use super::report::{Reason, Report, Row, Verdict};
-use crate::gpu::{Branch, Generation};
+use crate::gpu::Branch;
 use crate::gpu_code::{Support, Tally};
 use crate::text::{file_name, join, printable};
 
@@ -40,8 +40,7 @@ impl Report {
             _ => file_name(path).to_owned(),
         };
         for row in &self.generations {
-            let generation = Generation::of(row.capability);
-            let gpu = format!("{} {}", row.capability, generation.map_or("", |known| known.name));
+            let gpu = format!("{} {}", row.gpu, row.gpu.generation().unwrap_or_default().0);
             let mut cells = [gpu, row.verdict.to_string(), drivers(row)];
             for line in limits(row, question, short_name) {
                 table.push(std::mem::take(&mut cells).into_iter().chain([line]).collect());
@@ -57,15 +56,12 @@ impl Report {
         let mut lines = Vec::new();
         for (index, file) in self.files.iter().enumerate() {
             lines.push(printable(&file.path));
-            lines.push(format!("    {}, containers: {}", file.archs, file.containers));
+            lines.push(format!("    {}, containers: {}", file.targets(), file.containers));
             if question.details {
                 let mut gpus_by_cell: BTreeMap<_, Vec<_>> = BTreeMap::new();
                 for row in &self.generations {
                     let tally = &row.files[index];
-                    gpus_by_cell
-                        .entry((tally.support, cell(tally)))
-                        .or_default()
-                        .push(row.capability);
+                    gpus_by_cell.entry((tally.support, cell(tally))).or_default().push(row.gpu);
                 }
                 let line = |((_, cell), gpus)| format!("    {}: {cell}", join(gpus, " "));
                 lines.extend(gpus_by_cell.into_iter().map(line));
@@ -92,7 +88,7 @@ impl Report {
 /// The last column of a row: at least one line.
 fn limits(row: &Row, question: &Question, short_name: impl Fn(&str) -> String) -> Vec<String> {
     if row.reasons.is_empty() {
-        let is_gpus_own = Branch::first_for(row.capability) > row.min_driver;
+        let is_gpus_own = row.gpu.capability().and_then(Branch::first_for) > row.min_driver;
         return vec![match row.limited_by.as_deref() {
             Some(_) if is_gpus_own => "the GPU's first driver".to_owned(),
             Some(path) => printable(&short_name(path)),
@@ -117,11 +113,12 @@ fn limits(row: &Row, question: &Question, short_name: impl Fn(&str) -> String) -
 
 /// The drivers that serve both the code and the GPU.
 fn drivers(row: &Row) -> String {
+    let Some(gpu) = row.gpu.capability() else { return "-".to_owned() };
     let Some(floor) = row.min_driver else {
         return if row.verdict == Verdict::Yes { "unknown" } else { "-" }.to_owned();
     };
-    let floor = Branch::first_for(row.capability).map_or(floor, |first| first.max(floor));
-    match Branch::last_for(row.capability) {
+    let floor = Branch::first_for(gpu).map_or(floor, |first| first.max(floor));
+    match Branch::last_for(gpu) {
         Some(last) if last < floor => "-".to_owned(),
         Some(last) if last == floor => floor.to_string(),
         Some(last) => format!("{floor} to {last}"),

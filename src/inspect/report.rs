@@ -1,13 +1,15 @@
 //! The answer, as data. It is also what `--json` prints.
 
+use std::collections::BTreeSet;
 use std::fmt;
 
 use serde::Serialize;
 
 use super::findings::Skipped;
 use super::question::Question;
-use crate::gpu::{ArchList, Branch, Capability, CudaVersion};
+use crate::gpu::{ArchList, Branch, Chip, CudaVersion, Gfx, Vendor};
 use crate::gpu_code::Tally;
+use crate::text::join;
 
 const EXIT_NO: u8 = 3;
 const EXIT_UNKNOWN: u8 = 4;
@@ -73,9 +75,15 @@ pub struct FileReport {
     pub path: String,
     /// How many modules it has.
     pub containers: usize,
-    /// Every target that one of them has.
+    /// Every target of NVIDIA's that one of them has.
     #[serde(flatten)]
     pub archs: ArchList,
+    /// The same of AMD's.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub gfx: BTreeSet<Gfx>,
+    /// Whose GPUs its code is for.
+    #[serde(skip)]
+    pub vendors: Vec<Vendor>,
     /// False for a profiler's library or a static archive, which the verdicts leave out.
     pub is_judged: bool,
 }
@@ -85,7 +93,8 @@ pub struct FileReport {
 #[non_exhaustive]
 pub struct Row {
     /// The GPU.
-    pub capability: Capability,
+    #[serde(flatten)]
+    pub gpu: Chip,
     /// The worst verdict among the reasons.
     pub verdict: Verdict,
     /// False for [`Verdict::No`], and `None` for [`Verdict::Unknown`].
@@ -128,7 +137,7 @@ pub enum Cause {
     Gaps,
     /// It is built for another OS or CPU.
     Platform,
-    /// The driver does not suit the code or the GPU.
+    /// The driver, or the HIP runtime, does not suit the code or the GPU.
     Driver,
     /// The bytes do not say.
     Unsure,
@@ -140,6 +149,17 @@ pub enum Cause {
     Compiler,
     /// The library has only its fallback kernels for the GPU.
     Fallback,
+}
+
+impl FileReport {
+    /// Its targets, as text.
+    pub fn targets(&self) -> String {
+        let list = |vendor: &Vendor| match vendor {
+            Vendor::Nvidia => self.archs.to_string(),
+            Vendor::Amd => format!("AMD [{}]", join(&self.gfx, ", ")),
+        };
+        join(self.vendors.iter().map(list), ", ")
+    }
 }
 
 impl Reason {

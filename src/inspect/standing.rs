@@ -1,10 +1,11 @@
 //! How one file stands with one GPU.
 
+use super::amd::Rocm;
 use super::facts::File;
 use super::question::Question;
 use super::report::Cause;
 use crate::binary::gpu_libraries::has_fallback_kernels;
-use crate::gpu::{Branch, Capability};
+use crate::gpu::{Branch, Capability, Chip, Vendor};
 use crate::gpu_code::{GpuCode, Support};
 
 /// Fewer than one module in this many are strays, even in a library that has fallback kernels.
@@ -17,7 +18,7 @@ pub(super) enum Outcome {
     /// Only its fallback kernels run.
     FallsBack,
     Unsure,
-    /// It has code for the GPU, which the driver cannot load.
+    /// It has code for the GPU, which the driver or the HIP runtime cannot load.
     WrongDriver,
     NoCode(Cause),
 }
@@ -35,8 +36,29 @@ impl<'a> Standing<'a> {
         !matches!(self.outcome, Outcome::NoCode(_))
     }
 
-    pub(super) fn of(file: &'a File, gpu: Capability, question: &Question) -> Self {
-        let tally = file.tally(gpu);
+    pub(super) fn of(file: &'a File, gpu: Chip, question: &Question, rocm: &Rocm) -> Self {
+        let (facts, vendor) = (&file.facts, gpu.vendor());
+        let is_for = |vendor| {
+            facts.has_kernels_for(vendor)
+                || !facts.has_kernels() && facts.links_libraries_of(vendor)
+        };
+        let (outcome, why) = match (gpu, &facts.binary, question.platform) {
+            (_, Some(binary), Some(platform)) if binary.system != platform.to_string() => (
+                Outcome::NoCode(Cause::Platform),
+                format!("is built for {}, not {platform}", binary.system),
+            ),
+            _ if !is_for(vendor) => (
+                Outcome::NoCode(Cause::NoCode),
+                format!("has no code for {gpu}: it is for {}'s GPUs", vendor.other()),
+            ),
+            (Chip::Amd(gpu), ..) => rocm.outcome(file, gpu),
+            (Chip::Nvidia(gpu), ..) => return Self::on_nvidia(file, gpu, question),
+        };
+        Self { file, outcome, floor: None, why }
+    }
+
+    fn on_nvidia(file: &'a File, gpu: Capability, question: &Question) -> Self {
+        let tally = file.tally(gpu.into());
         let (matching, total) = (tally.matching, tally.total);
         let falls_back = tally.support == Support::Doubtful
             && has_fallback_kernels(&file.path)
@@ -47,12 +69,6 @@ impl<'a> Standing<'a> {
         let floor = tally.min_driver.max(linked_floor).max(own_floor);
         let standing = |outcome, why| Self { file, outcome, floor, why };
 
-        if let (Some(binary), Some(platform)) = (&file.facts.binary, question.platform)
-            && binary.system != platform.to_string()
-        {
-            let why = format!("is built for {}, not {platform}", binary.system);
-            return standing(Outcome::NoCode(Cause::Platform), why);
-        }
         let gaps = file.own_modules().filter(|module| module.choose(gpu).is_none());
         let gaps = GpuCode { containers: gaps.cloned().collect() };
         match (tally.support, linked) {
@@ -102,10 +118,14 @@ impl<'a> Standing<'a> {
                     "has loose modules that are too new for driver {driver}, though it may never load them"
                 ),
             ),
-            _ if tally.support == Support::Unchecked && file.facts.has_kernels() => standing(
-                Outcome::Unsure,
-                "holds only LTO-IR or Tile IR, whose targets are not read".to_owned(),
-            ),
+            _ if tally.support == Support::Unchecked
+                && file.facts.has_kernels_for(Vendor::Nvidia) =>
+            {
+                standing(
+                    Outcome::Unsure,
+                    "holds only LTO-IR or Tile IR, whose targets are not read".to_owned(),
+                )
+            }
             _ if tally.is_disputed => standing(
                 Outcome::Unsure,
                 format!("has code only for neighbours of {gpu}, which a Jetson may not share"),

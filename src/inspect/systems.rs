@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::facts::File;
 use super::question::Question;
 use crate::cpu::Platform;
-use crate::gpu::{Capability, Generation};
+use crate::gpu::{AMD_GENERATIONS, Capability, Chip, Generation, Gfx, Vendor};
 
 /// An image or file, and the system that it is for, such as `linux/arm64`.
 pub(super) type BuiltFor<'a> = (&'a str, &'a str);
@@ -30,9 +30,32 @@ pub(super) fn foreign<'a>(
     found
 }
 
-/// The GPUs to list: those found with the CPU that is asked about, or else with the code's own.
-/// A bare fatbin or PTX file has no CPU, so it gets x86-64's and each other one that it names.
+/// The GPUs to list: those of each vendor that the files are for, and NVIDIA's if they are for none.
 pub(super) fn generations(
+    images: &[(String, String)],
+    files: &[File],
+    question: &Question,
+) -> Vec<Chip> {
+    let has_kernels = files.iter().any(|file| file.facts.has_kernels());
+    let is_for = |vendor| {
+        let mut facts = files.iter().map(|file| &file.facts);
+        facts.any(|it| it.has_kernels_for(vendor) || !has_kernels && it.links_libraries_of(vendor))
+    };
+    let mut gpus = Vec::new();
+    if is_for(Vendor::Nvidia) || !is_for(Vendor::Amd) {
+        gpus.extend(capabilities(images, files, question).into_iter().map(Chip::from));
+    }
+    if is_for(Vendor::Amd) {
+        let named = files.iter().flat_map(|file| file.facts.targets()).flat_map(Gfx::chips);
+        let chips = AMD_GENERATIONS.iter().map(|known| known.gfx).chain(named);
+        gpus.extend(BTreeSet::from_iter(chips.map(Chip::from)));
+    }
+    gpus
+}
+
+/// Those found with the CPU that is asked about, or else with the code's own. A bare fatbin or PTX
+/// file has no CPU, so it gets x86-64's and each other one that it names.
+fn capabilities(
     images: &[(String, String)],
     files: &[File],
     question: &Question,

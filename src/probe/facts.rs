@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::gpu::{Branch, Capability, CudaVersion};
+use crate::gpu::{Branch, Capability, CudaVersion, Gfx};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Facts {
@@ -25,6 +25,8 @@ pub struct Environment {
     pub uid: u32,
     /// GPU device nodes that exist, and that this user cannot open.
     pub denied_nodes: Vec<DeniedNode>,
+    /// Each with its chip, where that is known.
+    pub amd_gpus: Vec<Option<Gfx>>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -7,7 +7,8 @@ mod linux;
 
 #[cfg(target_os = "linux")]
 pub(crate) use linux::{
-    Depth, ModuleFile, SONAME, child, gather, has_no_driver, loading, program, worker,
+    Depth, ModuleFile, SONAME, amd, child, environment, gather, has_no_driver, loading, program,
+    worker,
 };
 
 use crate::cpu::{Cpu, CpuLevel, Platform};

@@ -56,6 +56,19 @@ fn each_setting_has_a_variable_and_an_empty_one_is_unset() {
 }
 
 #[test]
+fn exec_on_the_cpu_leaves_hip_the_gpus_that_it_had() {
+    let script = r#"printf %s "[$CUDA_VISIBLE_DEVICES] $HIP_VISIBLE_DEVICES""#;
+    for (name, value, expected) in [
+        ("ROCR_VISIBLE_DEVICES", "3,5", "[] 0,1"),
+        ("CUDA_VISIBLE_DEVICES", "1", "[] 1"),
+        ("HIP_VISIBLE_DEVICES", "2", "[] 2"),
+    ] {
+        let exec = run(isolated(ARCHFIT).args(["exec", "--", "sh", "-c", script]).env(name, value));
+        assert_eq!(exec.stdout, expected, "{name}");
+    }
+}
+
+#[test]
 fn exec_logs_one_line_and_becomes_the_command() {
     let script = r#"echo "$$ $ARCHFIT_BACKEND [${CUDA_VISIBLE_DEVICES-unset}] $0"; exit 7"#;
     let mut command = isolated(ARCHFIT);

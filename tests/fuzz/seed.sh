@@ -5,7 +5,7 @@ cd "$(dirname "$0")"
 mkdir -p corpus/archive corpus/stream corpus/names
 cut -f1 ../data/gpu-names.tsv | split -l 1 - corpus/names/gpu-
 printf 'lib/cu12/libcudart-9335f6a2.so.12.4' >corpus/names/library
-cp ../data/fatbins/*.fatbin corpus/stream/
+cp ../data/fatbins/*.fatbin ../data/amd/*.hipfb corpus/stream/
 
 cd corpus/stream
 echo 'int puts(const char *); void f(void) { puts(""); }' | cc -shared -fPIC -x c - -o library

@@ -12,7 +12,7 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let has_section = bytes.windows(14).any(|name| name == b"__nv_relfatbin");
     if whole.skipped.is_empty() && streamed.skipped.is_empty() && !has_section {
         let [whole, streamed] =
-            [whole, streamed].map(|report| report.files.into_iter().map(|file| file.archs));
+            [whole, streamed].map(|report| report.files.into_iter().map(|file| (file.archs, file.gfx)));
         assert!(whole.eq(streamed));
     }
 });

@@ -1,5 +1,6 @@
 //! `archfit inspect` on small files of the same shape as real libraries and packages.
 
+mod amd;
 mod archives;
 mod make;
 mod packages;

@@ -1,6 +1,6 @@
 use std::fs;
 
-use archfit::gpu::{Branch, identify, lookup};
+use archfit::gpu::{AnyCard, Branch, identify, lookup};
 
 use crate::support::{data, sm};
 
@@ -104,5 +104,69 @@ fn a_driver_is_found_as_people_paste_it() {
         ["5800", "58", "CUDA Version: 12.4", "32.0.15.6094", "550-580", "550 580", "GTX 580"]
     {
         assert_eq!(text.parse::<Branch>().ok(), None, "{text}");
+    }
+}
+
+#[test]
+fn amds_cards_are_found_as_people_and_tools_write_them() {
+    let chip = |text: &str| text.parse::<AnyCard>().map(|card| card.chip.to_string());
+    for (text, expected) in [
+        ("gfx1100", "gfx1100"),
+        ("GFX90A", "gfx90a"),
+        ("amdgcn-amd-amdhsa--gfx90a:sramecc+:xnack-", "gfx90a:sramecc+:xnack-"),
+        ("AMD Radeon Graphics (gfx1036)", "gfx1036"),
+        ("AMD Radeon RX 7900 XTX", "gfx1100"),
+        ("7900xt", "gfx1100"),
+        ("Sapphire PULSE Radeon RX 7800 XT 16GB", "gfx1101"),
+        ("RX 7700S", "gfx1102"),
+        ("RX 6800", "gfx1030"),
+        ("RX 6800M", "gfx1031"),
+        ("RX 6800S", "gfx1032"),
+        ("RX 9060 XT 16G", "gfx1200"),
+        ("Radeon AI PRO R9700", "gfx1201"),
+        ("AMD Radeon PRO W7900 Dual Slot", "gfx1100"),
+        ("W7800", "gfx1100"),
+        ("Radeon VII", "gfx906"),
+        ("RX 580", "gfx803"),
+        ("MI50", "gfx906"),
+        ("AMD Instinct MI250X/MI250", "gfx90a:sramecc+"),
+        ("8x MI300X", "gfx942:sramecc+"),
+        ("Instinct MI355X", "gfx950:sramecc+"),
+        ("780M", "gfx1103"),
+        ("AMD Ryzen 5 7600 w/ Radeon 780M Graphics", "gfx1103"),
+        ("AMD RYZEN AI MAX+ 395 w/ Radeon 8060S", "gfx1151"),
+        (
+            "Advanced Micro Devices, Inc. [AMD/ATI] Navi 22 [Radeon RX 6700/6700 XT / 6800M] (rev c1)",
+            "gfx1031",
+        ),
+        ("GTX 780M", "3.0"),
+        ("T4", "7.5"),
+        ("750", "5.0"),
+    ] {
+        assert_eq!(
+            chip(text).map_err(|error| error.to_string()),
+            Ok(expected.to_owned()),
+            "{text}"
+        );
+    }
+    for (text, words) in [
+        ("Radeon", "rocminfo"),
+        ("AMD Radeon Graphics", "rocminfo"),
+        ("Radeon HD 7900", "rocminfo"),
+        ("AMD Ryzen 9 7900", "rocminfo"),
+        ("RX 7950 XTX", "rocminfo"),
+        ("RX 9070M", "rocminfo"),
+        ("Radeon PRO W6700", "rocminfo"),
+        ("gfx11-generic", "rocminfo"),
+        ("gfx11", "rocminfo"),
+        ("gfx90a:xnack", "rocminfo"),
+        ("gfx1030,gfx1100", "more than one"),
+        ("RX 6800, RX 7600", "more than one"),
+        ("RTX 4090 + Radeon RX 7900", "more than one"),
+        ("840M", "could be"),
+        ("Intel Arc A770", "not an NVIDIA GPU"),
+    ] {
+        let error = chip(text).expect_err(text).to_string();
+        assert!(error.contains(words), "{text}: {error}");
     }
 }

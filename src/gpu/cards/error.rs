@@ -14,6 +14,12 @@ pub enum LookupError {
         printable(.0)
     )]
     Unknown(String),
+    /// The text names no card of AMD's that is known here.
+    #[error(
+        "`{}` is not a known AMD GPU; give its target, like gfx1100, which `rocminfo` prints",
+        printable(.0)
+    )]
+    UnknownAmd(String),
     /// The text fits cards of different capabilities.
     #[error(
         "`{}` could be {}; give the full name or the capability",

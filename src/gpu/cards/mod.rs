@@ -79,6 +79,11 @@ pub fn identify(text: &str) -> Result<Card, LookupError> {
     Ok(Card { needs_arm: cards.iter().any(|card| card.needs_arm), ..*first })
 }
 
+/// Whether `text` names NVIDIA, or one of its lines.
+pub(super) fn is_branded(text: &str) -> bool {
+    words::split(text).iter().any(|word| words::is_brand(word))
+}
+
 fn typed_capability(text: &str) -> Result<Option<Capability>, LookupError> {
     let text = text.trim();
     let Ok(Target { capability, .. }) = text.parse() else { return Ok(None) };

@@ -94,7 +94,10 @@ pub(super) fn is_named_as_archive(name: &str) -> bool {
 
 /// Whether a file's name promises GPU code, or something that could hold some.
 pub(super) fn is_named_as_code(name: &str) -> bool {
-    let ends = [".so", ".dll", ".pyd", ".exe", ".a", ".o", ".cubin", ".fatbin", ".ptx"];
+    let ends = [
+        ".so", ".dll", ".pyd", ".exe", ".a", ".o", ".cubin", ".fatbin", ".ptx", ".hsaco", ".co",
+        ".kpack",
+    ];
     let name = name.to_ascii_lowercase();
     name.contains(".so.")
         || ends.iter().any(|end| name.ends_with(end))

@@ -44,5 +44,7 @@ impl Links {
 /// Whether a file of this name is likely to be a library, or GPU code.
 pub(super) fn is_named_as_code(path: &str) -> bool {
     let mut extensions = file_name(path).split('.').skip(1);
-    extensions.any(|end| ["so", "a", "dll", "pyd", "fatbin", "cubin", "ptx", "whl"].contains(&end))
+    extensions.any(|end| {
+        ["so", "a", "dll", "pyd", "fatbin", "cubin", "ptx", "hsaco", "co", "whl"].contains(&end)
+    })
 }

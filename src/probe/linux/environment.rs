@@ -7,13 +7,14 @@ use rustix::fs::{Access, access};
 
 use crate::probe::facts::{DeniedNode, Environment};
 
-pub(super) fn read() -> Environment {
+pub(crate) fn read() -> Environment {
     Environment {
         cuda_visible_devices: env::var_os("CUDA_VISIBLE_DEVICES")
             .map(|value| value.to_string_lossy().into_owned()),
         pci_order: env::var_os("CUDA_DEVICE_ORDER").is_some_and(|order| order == "PCI_BUS_ID"),
         uid: rustix::process::getuid().as_raw(),
         denied_nodes: denied_nodes(),
+        amd_gpus: super::amd::gpus(),
     }
 }
 

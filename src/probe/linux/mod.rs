@@ -3,10 +3,11 @@
 //! Each question is a job of its own, in a child process where possible. They run side by side,
 //! so one fault hides nothing else.
 
+pub(crate) mod amd;
 pub(crate) mod child;
 #[cfg(feature = "cuda")]
 mod cuda;
-mod environment;
+pub(crate) mod environment;
 mod job;
 mod libcuda;
 pub(crate) mod loading;

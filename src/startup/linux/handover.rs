@@ -13,9 +13,11 @@ use super::binary::unreadable;
 use crate::decision::{Backend, Decision, Gpu};
 use crate::gpu::Fit;
 use crate::options::{self, HANDOVER_VARIABLE, Options};
+use crate::probe::amd;
 use crate::text::join;
 
 const VISIBLE_DEVICES: &str = "CUDA_VISIBLE_DEVICES";
+const HIP_VISIBLE_DEVICES: &str = "HIP_VISIBLE_DEVICES";
 
 /// Other versions of the library read it, so it only gains optional fields.
 #[derive(Serialize, Deserialize)]
@@ -40,6 +42,7 @@ pub(crate) fn pass(mut decision: Decision, options: &Options, command: &mut Comm
     let narrowed = hide_unusable_gpus(&mut decision);
     if let Some(devices) = &narrowed {
         command.env(VISIBLE_DEVICES, devices);
+        command.envs(amd_devices().map(|devices| (HIP_VISIBLE_DEVICES, devices)));
     }
     let handover = Handover {
         decision,
@@ -110,6 +113,19 @@ fn hide_unusable_gpus(decision: &mut Decision) -> Option<String> {
         }
     }
     Some(join(kept, ","))
+}
+
+/// HIP obeys `CUDA_VISIBLE_DEVICES` unless its own variable is set. This value of that keeps what
+/// HIP saw before. WSL2 lists no GPU in /sys, so there is always a first one.
+fn amd_devices() -> Option<String> {
+    if env::var_os(HIP_VISIBLE_DEVICES).is_some() {
+        return None;
+    }
+    let count = match env::var("ROCR_VISIBLE_DEVICES") {
+        Ok(list) => list.split(',').count(),
+        Err(_) => amd::gpus().len().max(1),
+    };
+    visible_devices().or_else(|| Some(join(0..count, ",")))
 }
 
 fn visible_devices() -> Option<String> {

@@ -55,8 +55,10 @@ fn probe_and_judge(options: &Options, isolation: &Isolation) -> Decision {
         Build::Packed(_) => Some(Depth::NvmlOnly),
         Build::CpuOnly { .. } | Build::BadPack { .. } => None,
     };
-    let facts = depth
-        .map_or_else(Facts::default, |depth| probe::gather(isolation, &depth, options.timeout));
+    let facts = match depth {
+        Some(depth) => probe::gather(isolation, &depth, options.timeout),
+        None => Facts { environment: probe::environment::read(), ..Facts::default() },
+    };
     judge_on(probe::this_cpu(), &build, &facts, options)
 }
 

@@ -1,10 +1,11 @@
 //! What the command line says of an image: its name, and the machines that it claims to serve.
 
+use std::collections::BTreeSet;
 use std::fmt;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
-use archfit::gpu::{ArchList, CudaVersion, Suffix};
+use archfit::gpu::{ArchList, CudaVersion, Gfx, Suffix, Vendor};
 use archfit::text::printable;
 
 use crate::config::{Arch, Waiver};
@@ -15,7 +16,9 @@ const OLDER_THAN_VOLTA: [u32; 12] = [20, 21, 30, 32, 35, 37, 50, 52, 53, 60, 61,
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Claim {
     Cpu,
+    /// NVIDIA's.
     Gpus(ArchList),
+    Amd(BTreeSet<Gfx>),
 }
 
 pub struct Named {
@@ -29,7 +32,7 @@ impl Named {
     pub fn parse(text: &str, folder: &Path) -> Result<Self> {
         let parts = if folder.join(text).exists() { None } else { text.rsplit_once('=') };
         let (image, claim) = parts.map_or((text, None), |(image, claim)| (image, Some(claim)));
-        let hint = "write it like app:cpu=cpu or app:cuda=75,86,120+PTX";
+        let hint = "write it like app:cpu=cpu, app:cuda=75,86,120+PTX or app:rocm=gfx1030,gfx1100";
         ensure!(!image.is_empty(), hinted(format!("{text:?} names no image"), hint));
         let claim = claim.map(Claim::parse).transpose();
         let claim = claim.explain(|| hinted(format!("cannot read the claim in {text:?}"), hint))?;
@@ -43,6 +46,14 @@ impl Named {
 }
 
 impl Claim {
+    pub fn vendor(&self) -> Option<Vendor> {
+        match self {
+            Self::Cpu => None,
+            Self::Gpus(_) => Some(Vendor::Nvidia),
+            Self::Amd(_) => Some(Vendor::Amd),
+        }
+    }
+
     /// The same GPUs in fewer words: `120+PTX` for `120f,compute_120`.
     pub fn shortest(archs: &ArchList) -> Self {
         let mut archs = archs.clone();
@@ -61,8 +72,12 @@ impl Claim {
         if text.trim().eq_ignore_ascii_case("cpu") {
             return Ok(Self::Cpu);
         }
+        let words = text.split([',', ';', ' ']).filter(|word| !word.is_empty());
+        if text.to_ascii_lowercase().contains("gfx") {
+            return words.map(amd_gpu).collect::<Result<_>>().map(Self::Amd);
+        }
         let mut archs = ArchList::default();
-        for word in text.split([',', ';', ' ']).filter(|word| !word.is_empty()) {
+        for word in words {
             let arch =
                 word.parse::<Arch>().ok().with_context(|| format!("{word:?} is not an arch"))?;
             // Code for 5.0 would pass for a mistyped 57, and PTX for the CUDA version 12.8.
@@ -83,6 +98,16 @@ impl Claim {
     }
 }
 
+fn amd_gpu(word: &str) -> Result<Gfx> {
+    ensure!(
+        word.parse::<Arch>().is_err(),
+        "it has both NVIDIA's and AMD's GPUs; verify the image once for each"
+    );
+    let gpu: Gfx = word.parse()?;
+    ensure!(!gpu.is_generic(), "{gpu} is no GPU; name the chips that it stands for");
+    Ok(gpu)
+}
+
 /// Reads `GLOB=REASON`.
 pub fn parse_waiver(text: &str) -> Result<Waiver, String> {
     match text.split_once('=').map(|(file, reason)| (file.trim(), reason.trim())) {
@@ -96,7 +121,13 @@ pub fn parse_waiver(text: &str) -> Result<Waiver, String> {
 /// As [`Named::parse`] reads it.
 impl fmt::Display for Claim {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self::Gpus(archs) = self else { return f.write_str("cpu") };
+        let archs = match self {
+            Self::Cpu => return f.write_str("cpu"),
+            Self::Amd(gpus) => {
+                return f.write_str(&Vec::from_iter(gpus.iter().map(Gfx::to_string)).join(","));
+            }
+            Self::Gpus(archs) => archs,
+        };
         let word = |target| match (archs.sass.contains(target), archs.ptx.contains(target)) {
             (true, true) => format!("{target}+PTX"),
             (true, false) => format!("{target}"),

@@ -4,10 +4,11 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
 use archfit::gpu::{
-    ArchList, Branch, Capability, FUTURE_GPU, Fit, Generation, Suffix, Target, claims_on,
+    AMD_GENERATIONS, ArchList, Branch, Capability, Chip, FUTURE_GPU, Fit, Generation, Gfx, Suffix,
+    Target, Vendor, claims_on,
 };
 use archfit::gpu_code::{GpuCode, Kind};
-use archfit::inspect::{Cause, Inspection, Question, Report, Row, Verdict};
+use archfit::inspect::{Cause, FileReport, Inspection, Question, Report, Row, Verdict};
 
 use super::{Claim, Subject, variables};
 use archfit::binary::gpu_libraries::is_nvidias;
@@ -16,6 +17,8 @@ use archfit::binary::gpu_libraries::is_nvidias;
 const OLDEST_DRIVER: Branch = Branch(384);
 
 pub struct Coverage {
+    /// Whose GPUs it is claimed for or, without a claim, seems to be for.
+    pub vendor: Vendor,
     /// It has a row for each generation, each claimed GPU, and the GPUs still to come.
     pub report: Report,
     /// The oldest driver for each GPU that the image runs on, wholly or partly.
@@ -24,6 +27,10 @@ pub struct Coverage {
     pub supported: BTreeMap<Capability, Branch>,
     /// As a claim that its GPU code passes.
     pub archs: ArchList,
+    /// AMD's GPUs that it runs on, wholly or partly.
+    pub amd_served: BTreeSet<Gfx>,
+    /// Those that its GPU code passes a claim of.
+    pub amd_passing: BTreeSet<Gfx>,
     /// A file with GPU code, if all such files are in caches or packed, and none is installed.
     pub stored_code: Option<String>,
 }
@@ -33,11 +40,14 @@ impl Coverage {
     pub(super) fn new(subject: &Subject) -> Self {
         let (whole, stored) = (Self::of(subject, &subject.whole), &subject.stored);
         let is_cpu = subject.claim == Some(&Claim::Cpu);
-        let mut paths = whole.report.files.iter().map(|file| outermost(&file.path));
-        if !is_cpu && whole.has_code() && paths.all(|path| stored.has(path)) {
+        let is_stored = |file: &FileReport| stored.has(outermost(&file.path));
+        if let Some(first) = whole.files().next()
+            && !is_cpu
+            && whole.files().all(is_stored)
+        {
             let installed =
                 subject.inspection(|path| !subject.is_waived(path) && !stored.has(path));
-            let stored_code = Some(whole.report.files[0].path.clone());
+            let stored_code = Some(first.path.clone());
             return Self { stored_code, ..Self::of(subject, &installed) };
         }
         if subject.waivers.is_empty() {
@@ -55,9 +65,24 @@ impl Coverage {
         if let Some(Claim::Gpus(archs)) = subject.claim {
             gpus.extend(claims_on(archs, platform).iter().map(|claim| claim.gpu));
         }
-        let question = Question::new(gpus.iter().map(|&gpu| gpu.into()).collect(), None);
+        let mut report = inspection.report(&Question::of_chips(gpus.iter().copied()));
+        let amd_gpus = amd_gpus(subject, &report);
+        if !amd_gpus.is_empty() {
+            let all = gpus
+                .iter()
+                .map(|&gpu| Chip::from(gpu))
+                .chain(amd_gpus.iter().map(|&gpu| gpu.into()));
+            report = inspection.report(&Question::of_chips(all));
+        }
+        let serving = report.generations.iter().filter(|row| is_served(row));
         let mut coverage = Self {
-            report: inspection.report(&question),
+            vendor: subject
+                .claim
+                .and_then(Claim::vendor)
+                .unwrap_or_else(|| likely_vendor(subject, &report)),
+            amd_served: serving.filter_map(|row| row.gpu.gfx()).collect(),
+            amd_passing: BTreeSet::new(),
+            report,
             served: BTreeMap::new(),
             supported: BTreeMap::new(),
             archs: ArchList::default(),
@@ -68,10 +93,7 @@ impl Coverage {
         }
         let conditions = variables::conditions(&subject.image.config.config);
         for row in &mut coverage.report.generations {
-            if !matches!(row.verdict, Verdict::Yes | Verdict::Partly) {
-                continue;
-            }
-            let gpu = row.capability;
+            let (true, Chip::Nvidia(gpu)) = (is_served(row), row.gpu) else { continue };
             let floor = row.min_driver.max(Branch::first_for(gpu)).unwrap_or(OLDEST_DRIVER);
             coverage.supported.insert(gpu, floor);
             let admitted = variables::first_admitted(&conditions, gpu, floor);
@@ -82,17 +104,78 @@ impl Coverage {
                 row.verdict = if admitted.is_some() { row.verdict } else { Verdict::No };
             }
         }
-        coverage.archs = passing_claim(subject, inspection, gpus);
+        match coverage.vendor {
+            Vendor::Nvidia => coverage.archs = passing_claim(subject, inspection, gpus),
+            Vendor::Amd => coverage.amd_passing = passing_targets(inspection, &coverage.amd_served),
+        }
         coverage
     }
 
-    pub fn has_code(&self) -> bool {
-        self.report.files.iter().any(|file| file.is_judged)
+    /// Those with code for the vendor's GPUs that a program may run.
+    pub fn files(&self) -> impl Iterator<Item = &FileReport> {
+        files_for(&self.report, self.vendor)
     }
 
-    pub fn row(&self, gpu: Capability) -> Option<&Row> {
-        self.report.generations.iter().find(|row| row.capability == gpu)
+    pub fn has_code(&self) -> bool {
+        self.files().next().is_some()
     }
+
+    pub fn row(&self, gpu: impl Into<Chip> + Copy) -> Option<&Row> {
+        self.report.generations.iter().find(|row| row.gpu == gpu.into())
+    }
+
+    /// The widest claim that its GPU code passes, if there is one.
+    pub fn claim(&self) -> Option<Claim> {
+        match self.vendor {
+            Vendor::Nvidia => {
+                (self.archs != ArchList::default()).then(|| Claim::shortest(&self.archs))
+            }
+            Vendor::Amd => {
+                (!self.amd_passing.is_empty()).then(|| Claim::Amd(self.amd_passing.clone()))
+            }
+        }
+    }
+}
+
+pub(super) fn files_for(report: &Report, vendor: Vendor) -> impl Iterator<Item = &FileReport> {
+    report.files.iter().filter(move |file| file.is_judged && file.vendors.contains(&vendor))
+}
+
+fn is_served(row: &Row) -> bool {
+    matches!(row.verdict, Verdict::Yes | Verdict::Partly)
+}
+
+/// None, unless the image has code for one or a claim of one.
+fn amd_gpus(subject: &Subject, report: &Report) -> BTreeSet<Gfx> {
+    let mut gpus = BTreeSet::new();
+    if let Some(Claim::Amd(claimed)) = subject.claim {
+        gpus.extend(claimed);
+    } else if files_for(report, Vendor::Amd).next().is_none() {
+        return gpus;
+    }
+    gpus.extend(report.files.iter().flat_map(|file| &file.gfx).flat_map(|target| target.chips()));
+    gpus.extend(AMD_GENERATIONS.iter().map(|known| known.gfx));
+    gpus
+}
+
+/// Wheels such as bitsandbytes bring both vendors' code into either's image, so the runtime decides.
+fn likely_vendor(subject: &Subject, report: &Report) -> Vendor {
+    let has_code = |vendor| files_for(report, vendor).next().is_some();
+    let serves_nvidia =
+        report.generations.iter().any(|row| row.gpu.gfx().is_none() && is_served(row));
+    let has = |soname| subject.libraries.has(soname);
+    let has_only_hip = has("libamdhip64.so") && !(serves_nvidia && has("libcudart.so"));
+    match has_code(Vendor::Amd) && (!has_code(Vendor::Nvidia) || has_only_hip) {
+        true => Vendor::Amd,
+        false => Vendor::Nvidia,
+    }
+}
+
+/// Those of `gpus` that every file passes.
+pub(super) fn passing_targets(inspection: &Inspection, gpus: &BTreeSet<Gfx>) -> BTreeSet<Gfx> {
+    let report = inspection.report(&Question::of_claim(gpus.iter().copied()));
+    let rows = report.generations.iter().take(gpus.len());
+    rows.filter(|row| is_reached(row)).filter_map(|row| row.gpu.gfx()).collect()
 }
 
 /// The widest claim that every file passes.
@@ -103,8 +186,8 @@ fn passing_claim(
 ) -> ArchList {
     let report = inspection.report(&Question::of_claim(gpus));
     let rows = report.generations.iter().filter(|row| is_reached(row) && row.min_driver.is_some());
-    let reached = BTreeSet::from_iter(rows.map(|row| row.capability));
-    let judged = report.files.iter().filter(|file| file.is_judged).map(|file| &*file.path);
+    let reached = BTreeSet::from_iter(rows.filter_map(|row| row.gpu.capability()));
+    let judged = files_for(&report, Vendor::Nvidia).map(|file| &*file.path);
     let files = judged.filter_map(|it| Some((it, subject.contents.file(it)?.findings.gpu_code()?)));
     let archs = arch_list(&Vec::from_iter(files), &report, &reached);
 
@@ -137,7 +220,7 @@ fn arch_list(
     reached: &BTreeSet<Capability>,
 ) -> ArchList {
     let fits = |archs: &ArchList| {
-        let asked = report.generations.iter().map(|row| row.capability);
+        let asked = report.generations.iter().filter_map(|row| row.gpu.capability());
         BTreeSet::from_iter(asked.filter(|&gpu| archs.fit(gpu) == Fit::Yes))
     };
     let candidates = files.iter().map(|&(path, code)| (path, usual_targets(code), code));

@@ -6,7 +6,8 @@ use archfit::inspect::{Cause, Inspection, Question};
 use archfit::text::file_name;
 
 use super::Subject;
-use super::coverage::is_reached;
+use super::coverage::{is_reached, passing_targets};
+use super::libraries::folder;
 use crate::config;
 use crate::image::conventions::is_in_pack;
 use crate::support::quote::shell_word;
@@ -19,6 +20,8 @@ impl Subject<'_> {
                 // Every distribution has a file of this name.
                 let record =
                     path.strip_suffix("/METADATA").map(|it| format!("*/{}/*", file_name(it)));
+                let is_folder = self.contents.files().any(|(it, _)| folder(it) == path);
+                let record = record.or(is_folder.then(|| format!("{path}*")));
                 // An `=` would end the glob, and a control character cannot be pasted.
                 let glob = record.as_deref().unwrap_or(file_name(path));
                 let glob = glob.replace(|it: char| it == '=' || it.is_control(), "?");
@@ -75,8 +78,15 @@ impl Subject<'_> {
         &self,
         cause: Cause,
         held: Option<&ArchList>,
-        claimed: &ArchList,
+        claim: &super::Claim,
     ) -> &'static str {
+        let super::Claim::Gpus(claimed) = claim else {
+            return match cause {
+                Cause::Driver => "install a newer ROCm",
+                Cause::Unsure => "ship code objects for those very GPUs",
+                _ => "install a build for those GPUs",
+            };
+        };
         let targets = Vec::from_iter(held.iter().flat_map(|held| held.sass.union(&held.ptx)));
         match cause {
             Cause::Compiler => "ship an NVRTC that knows this GPU",
@@ -94,10 +104,19 @@ impl Subject<'_> {
     }
 
     /// `None` if no narrower list would pass.
-    pub(super) fn how_to_claim_less(&self, claimed: &ArchList) -> Option<String> {
+    pub(super) fn how_to_claim_less(&self, claim: &super::Claim) -> Option<String> {
         // archfit would compile the pack again for the new list.
         let is_fixed = |path: &str| self.recipe.is_none() || !is_in_pack(path);
         let inspection = self.inspection(|path| is_fixed(path) && !self.is_waived(path));
+        let claimed = match claim {
+            super::Claim::Cpu => return None,
+            super::Claim::Gpus(archs) => archs,
+            super::Claim::Amd(gpus) => {
+                let passing = passing_targets(&inspection, gpus);
+                let is_narrower = !passing.is_empty() && passing != *gpus;
+                return is_narrower.then(|| format!("claim only {}", super::Claim::Amd(passing)));
+            }
+        };
         let passing = self.passing(&inspection, claimed);
         let reach = |archs| claims_on(archs, self.target.platform).len();
         if passing.sass.is_empty() || reach(&passing) >= reach(claimed) {

@@ -2,10 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use archfit::binary::gpu_libraries::{
-    is_cuda, is_driver_library, is_for_developers, is_forward_compat, is_nvidias,
-};
+use archfit::binary::gpu_libraries::{is_driver_library, is_for_developers, is_forward_compat};
 use archfit::binary::opened::is_optional;
+use archfit::gpu::Vendor;
 use archfit::text::file_name;
 use indexmap::{IndexMap, IndexSet};
 
@@ -71,7 +70,8 @@ struct Gaps {
     others: IndexMap<String, Finding>,
 }
 
-pub(super) fn check(subject: &Subject) -> Vec<Finding> {
+/// Of the files for `vendor`'s GPUs. A wheel's builds for the other's are never loaded.
+pub(super) fn check(subject: &Subject, vendor: Vendor) -> Vec<Finding> {
     let run = &subject.image.config.config;
     let programs = start::programs(subject.contents, run).into_iter();
     let programs = programs.filter_map(|it| start::binary_behind(subject.contents, run, it.name));
@@ -87,8 +87,12 @@ pub(super) fn check(subject: &Subject) -> Vec<Finding> {
 
     let mut gaps = Gaps::default();
     for (path, file) in subject.contents.files() {
-        let opens = file.linked_elf().is_some_and(|elf| !elf.opened.is_empty());
-        if !(opens || file.has_gpu_code() || file.links().any(is_cuda)) || !subject.is_run(path) {
+        let opens =
+            vendor == Vendor::Nvidia && file.linked_elf().is_some_and(|elf| !elf.opened.is_empty());
+        let has_code = file.findings.has_code_for(vendor);
+        if !(opens || has_code || file.links().any(|it| vendor.has_library(it)))
+            || !subject.is_run(path)
+        {
             continue;
         }
         let Some(root) = subject.loader.open(path) else { continue };
@@ -100,12 +104,12 @@ pub(super) fn check(subject: &Subject) -> Vec<Finding> {
         if subject.is_archfits(path) {
             continue;
         }
-        if file.has_gpu_code() && !started.contains_key(path) {
-            gaps.add_links(subject, &root, &links, &loaded);
+        if has_code && !started.contains_key(path) {
+            gaps.add_links(subject, vendor, &root, &links, &loaded);
         }
         gaps.add_opened(subject, &root, &links);
     }
-    gaps.findings(subject)
+    gaps.findings(subject, vendor)
 }
 
 impl Subject<'_> {
@@ -124,13 +128,15 @@ impl Gaps {
     fn add_links(
         &mut self,
         subject: &Subject,
+        vendor: Vendor,
         root: &Object,
         links: &[Link],
         loaded: &BTreeSet<&str>,
     ) {
         // Where there is no C library, every file would list its parts.
         let is_wanted = |soname: &str| {
-            is_cuda(soname) || !is_nvidias(&root.path) && subject.libraries.has("libc.so.6")
+            vendor.has_library(soname)
+                || !vendor.has_file(&root.path) && subject.libraries.has("libc.so.6")
         };
         // PyTorch loads NVIDIA's wheels before any extension, and other packages their own files.
         let is_prepared = links.iter().any(|link| link.soname == "libc10.so");
@@ -142,10 +148,10 @@ impl Gaps {
             }
             match subject.libraries.nearest(&from, soname) {
                 None => drop(self.linked.entry(from).or_default().insert(soname.to_owned())),
-                Some(_) if is_prepared || is_nvidias(&from) || loaded.contains(soname) => {}
+                Some(_) if is_prepared || vendor.has_file(&from) || loaded.contains(soname) => {}
                 // A wheel's vendored libraries inherit the RPATH of the module that loads them.
                 Some(path) if folder(path) == folder(&from) && from.contains("-packages/") => {}
-                Some(path) if is_program || is_cuda(soname) => {
+                Some(path) if is_program || vendor.has_library(soname) => {
                     self.add_off_path(from, soname, path)
                 }
                 Some(_) => {}
@@ -171,13 +177,16 @@ impl Gaps {
         self.off_path.entry(from).or_default().insert(soname.to_owned(), folder(path).to_owned());
     }
 
-    fn findings(self, subject: &Subject) -> Vec<Finding> {
+    fn findings(self, subject: &Subject, vendor: Vendor) -> Vec<Finding> {
         let list = |names: IndexSet<String>| Vec::from_iter(names).join(", ");
         let mut findings = Vec::new();
         for (path, names) in self.linked {
-            let step = match names.iter().any(|name| is_cuda(name)) {
-                true => "install those, or a build for the CUDA that the image has",
-                false => subject.how_to_add_library(),
+            let step = match names.iter().any(|name| vendor.has_library(name)) {
+                true => format!(
+                    "install those, or a build for the {} that the image has",
+                    vendor.stack()
+                ),
+                false => subject.how_to_add_library().to_owned(),
             };
             let message = format!("{path} cannot load, because the image has no {}", list(names));
             let hint = format!("{step}, or {}", subject.how_to_waive(&path));

@@ -13,6 +13,7 @@ mod libraries;
 mod packages;
 mod processor;
 mod python;
+mod rocm;
 mod start;
 #[cfg(test)]
 mod tests;
@@ -23,7 +24,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use archfit::catalog::Catalog;
 use archfit::cpu::CpuLevel;
-use archfit::gpu::{Branch, Capability, claims_on};
+use archfit::gpu::{Branch, Capability, Chip, Vendor, claims_on};
 use archfit::inspect::Inspection;
 
 use crate::config::{Variant, Waiver};
@@ -229,29 +230,32 @@ impl<'a> Subject<'a> {
             findings: Vec::new(),
             installed: self.contents.installed(),
         };
-        let judged = audited.coverage.report.files.iter().filter(|file| file.is_judged);
-        audited.gpu_code_in = judged.filter_map(|file| self.distribution_of(&file.path)).collect();
+        let files = audited.coverage.files();
+        audited.gpu_code_in = files.filter_map(|file| self.distribution_of(&file.path)).collect();
         let mut findings = gpu_code::check(self, &audited);
 
         let mut doubts = gpu_code::doubts(self, &audited);
-        if audited.is_for_gpus() {
-            doubts.extend(libraries::check(self));
+        let vendor = audited.vendor();
+        doubts.extend(vendor.into_iter().flat_map(|vendor| libraries::check(self, vendor)));
+        if vendor == Some(Vendor::Nvidia) {
             doubts.extend(python::check(self, &audited, &doubts));
             doubts.extend(compilers::check(self, &audited));
             audited.notes = compilers::notes(self, &audited);
         }
         let mut doubts = apply_waivers(self.waivers, doubts);
         audited.is_claimable = !doubts.iter().any(Finding::is_error)
-            && (audited.coverage.has_code() || !gpu_code::holds_cuda(self, &audited));
+            && (audited.coverage.has_code() || !gpu_code::holds_gpu_software(self, &audited));
         if self.claim.is_none() {
             doubts.iter_mut().for_each(|doubt| doubt.severity = Severity::Warning);
         }
         findings.extend(doubts);
 
         // The gate of a CPU image asks the driver too, to name the tag that would use the GPU.
-        if audited.is_for_gpus() || self.recipe.is_some() {
+        if vendor == Some(Vendor::Nvidia) || self.recipe.is_some() {
             findings.extend(driver::check(self));
             findings.extend(variables::check(self, &audited));
+        } else if vendor == Some(Vendor::Amd) {
+            findings.extend(rocm::check(self));
         }
         for finding in start::check(self) {
             let severity = if self.is_helped { Severity::Warning } else { finding.severity };
@@ -287,18 +291,24 @@ impl Audited {
         self.claim.as_ref().map_or(self.coverage.has_code(), |claim| *claim != Claim::Cpu)
     }
 
+    /// `None` for a CPU image.
+    pub fn vendor(&self) -> Option<Vendor> {
+        self.is_for_gpus().then_some(self.coverage.vendor)
+    }
+
     /// Whether the claim, if there is one, takes in `gpu`.
-    pub fn is_meant_for(&self, gpu: Capability) -> bool {
-        match &self.claim {
-            None => true,
-            Some(Claim::Cpu) => false,
-            Some(Claim::Gpus(archs)) => {
+    pub fn is_meant_for(&self, gpu: impl Into<Chip>) -> bool {
+        match (&self.claim, gpu.into()) {
+            (None, gpu) => gpu.vendor() == self.coverage.vendor,
+            (Some(Claim::Gpus(archs)), Chip::Nvidia(gpu)) => {
                 claims_on(archs, self.target.platform).iter().any(|claim| claim.gpu == gpu)
             }
+            (Some(Claim::Amd(gpus)), Chip::Amd(gpu)) => gpus.contains(&gpu),
+            _ => false,
         }
     }
 
-    /// The GPUs that it is meant for and runs on, each with its oldest driver.
+    /// NVIDIA's GPUs that it is meant for and runs on, each with its oldest driver.
     pub fn offered(&self) -> BTreeMap<Capability, Branch> {
         let mut served = self.coverage.served.clone();
         served.retain(|&gpu, _| self.is_meant_for(gpu));

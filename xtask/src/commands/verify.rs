@@ -2,7 +2,8 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
-use archfit::gpu::{Branch, Capability};
+use archfit::gpu::{Branch, Capability, Chip, Vendor};
+use indexmap::IndexMap;
 
 use super::Report;
 use crate::audit::{self, Audited, MayDiffer, Named};
@@ -23,7 +24,7 @@ use crate::trial::foreign::Trial;
 #[derive(clap::Args)]
 pub(super) struct Args {
     /// Each image as `inspect` takes it, in order of preference. CLAIM is `cpu`, or an arch list
-    /// such as 75,86,120+PTX. Without one, what the image covers is reported
+    /// such as 75,86,120+PTX or gfx1030,gfx1100. Without one, what the image covers is reported
     #[arg(value_name = "IMAGE[=CLAIM]", required = true)]
     images: Vec<String>,
 
@@ -150,7 +151,15 @@ fn with_image<T>(
 
 /// Bytes are held against bytes, because a tag keeps working on a GPU that its claim leaves out.
 fn losses(old: &Audited, new: &Audited, release: &[Audited], are_allowed: bool) -> Vec<Finding> {
-    let mut breaks = breaking::lost_among(old, new, release, new.target.platform);
+    // A wheel may bring both vendors' code into an image that is for one of them.
+    let is_about = |vendor| [old, new].iter().any(|image| image.vendor() == Some(vendor));
+    let mut breaks = Vec::new();
+    if is_about(Vendor::Nvidia) {
+        breaks.extend(breaking::lost_among(old, new, release, new.target.platform));
+    }
+    if is_about(Vendor::Amd) {
+        breaks.extend(lost_targets(old, new, release));
+    }
     if let (Some(before), Some(after)) = (old.user.uid, new.user.uid) {
         let (before, after) = (before.to_string(), after.to_string());
         breaks.extend(breaking::changed_uid(&new.name, &before, &after, &old.name));
@@ -177,6 +186,29 @@ fn losses(old: &Audited, new: &Audited, release: &[Audited], are_allowed: bool) 
         ));
     }
     findings
+}
+
+/// AMD's GPUs with one fate share an entry.
+fn lost_targets(old: &Audited, new: &Audited, release: &[Audited]) -> Vec<breaking::Break> {
+    let mut by_advice: IndexMap<String, Vec<String>> = IndexMap::new();
+    for &gpu in old.coverage.amd_served.difference(&new.coverage.amd_served) {
+        let serves = |image: &&Audited| {
+            image.vendor() == Some(Vendor::Amd) && image.coverage.amd_served.contains(&gpu)
+        };
+        let advice = match release.iter().find(serves) {
+            Some(image) => format!("they need {}", image.name),
+            None => format!("they need {}: no tag of this release fits them", old.name),
+        };
+        by_advice
+            .entry(advice)
+            .or_default()
+            .push(Chip::Amd(gpu).describe().unwrap_or(gpu.to_string()));
+    }
+    let loss = |(advice, gpus): (String, Vec<String>)| breaking::Break {
+        message: format!("{} stops working on {}", new.name, gpus.join(", ")),
+        advice,
+    };
+    by_advice.into_iter().map(loss).collect()
 }
 
 impl breaking::Served for Audited {

@@ -57,6 +57,7 @@ impl FileFacts {
         self.findings.binary().filter(|binary| binary.is_linked_elf)
     }
 
+    /// NVIDIA's.
     pub fn has_gpu_code(&self) -> bool {
         self.findings.gpu_code().is_some_and(|code| !code.is_empty())
     }

@@ -14,6 +14,9 @@ pub fn inspection(image: &Image, contents: &Contents, counts: impl Fn(&str) -> b
     let mut inspection = contents.inspection(&own_code, counts);
     inspection.add_image("the image".to_owned(), image.config.platform.to_string());
     let run = &image.config.config;
+    if run.variables().get("HSA_XNACK") == Some(&"1") {
+        inspection.turn_xnack_on();
+    }
     for (variable, name) in
         [("TRITON_PTXAS_PATH", "ptxas"), ("TRITON_PTXAS_BLACKWELL_PATH", "ptxas-blackwell")]
     {

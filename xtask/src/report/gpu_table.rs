@@ -89,6 +89,25 @@ pub fn filled(
     (rows, markdown)
 }
 
+/// The sentences below a table.
+pub(super) fn what_to_pull(catalog: &Catalog) -> String {
+    let mut text = "\nPull the first tag that fits your GPU and driver.".to_owned();
+    if let Some(cpu) = catalog.variants.iter().find(|variant| variant.gpu.is_none()) {
+        text += &format!(" With no GPU, or none that fits, pull {}.", as_code(cpu.tag()));
+    }
+    text
+}
+
+pub(super) fn heading(tag: &str) -> String {
+    as_code(tag).replace('|', "\\|")
+}
+
+/// The first row is the head.
+pub(super) fn markdown_rows(mut rows: Vec<Vec<String>>) -> String {
+    rows.insert(1, vec!["---".to_owned(); rows[0].len()]);
+    rows.iter().map(|row| format!("| {} |\n", row.join(" | "))).collect()
+}
+
 fn tables(catalog: &Catalog) -> Vec<Table> {
     let is_named = catalog.variants.iter().any(|variant| !variant.platforms.is_empty());
     let table = |System { platform, .. }| Table {
@@ -135,15 +154,10 @@ impl Table {
     }
 
     fn markdown(&self, rows: &[Row]) -> String {
-        let mut rows = self.cells(rows, |variant| as_code(variant.tag()).replace('|', "\\|"));
-        rows.insert(1, vec!["---".to_owned(); rows[0].len()]);
         let mut text =
             if self.is_named { format!("On `{}`:\n\n", self.platform) } else { String::new() };
-        text.extend(rows.iter().map(|row| format!("| {} |\n", row.join(" | "))));
-        text += "\nPull the first tag that fits your GPU and driver.";
-        if let Some(cpu) = self.catalog.variants.iter().find(|variant| variant.gpu.is_none()) {
-            text += &format!(" With no GPU, or none that fits, pull {}.", as_code(cpu.tag()));
-        }
+        text += &markdown_rows(self.cells(rows, |variant| heading(variant.tag())));
+        text += &what_to_pull(&self.catalog);
         if self.has_unknown() {
             text += &format!(" {UNKNOWN_NOTE}");
         }

@@ -5,16 +5,16 @@ use std::fmt::Write;
 
 use archfit::catalog::{Catalog, GpuSupport, Variant};
 use archfit::cpu::CpuLevel;
-use archfit::gpu::{ArchList, Branch, Capability, CudaVersion, FUTURE_GPU};
+use archfit::gpu::{ArchList, Branch, Chip, CudaVersion, FUTURE_GPU, Vendor};
 use archfit::inspect::{Skipped, Verdict};
 use archfit::text::printable;
-use serde::Serialize;
+use serde::{Serialize, Serializer};
 
 use crate::audit::{Audited, Claim, Comparison};
 use crate::image::program::{Program, Run};
 use crate::image::record::Evidence;
 use crate::oci::Digest;
-use crate::report::gpu_table;
+use crate::report::{amd_table, gpu_table};
 use crate::support::quote::{as_code, as_text};
 use crate::trial::foreign::{Launch, Tried};
 
@@ -25,11 +25,19 @@ const MOST_NAMES: usize = 40;
 pub struct Verification {
     images: Vec<ImageReport>,
     packages: Comparison,
-    coverage: Vec<gpu_table::Row>,
+    coverage: Vec<CoverageRow>,
     /// The generations that no image is known to serve.
-    unserved: Vec<Capability>,
+    #[serde(serialize_with = "as_names")]
+    unserved: Vec<Chip>,
     /// For the README.
     table: String,
+}
+
+#[derive(Serialize)]
+#[serde(untagged)]
+enum CoverageRow {
+    Nvidia(gpu_table::Row),
+    Amd(amd_table::Row),
 }
 
 #[derive(Serialize)]
@@ -50,6 +58,9 @@ struct ImageReport {
     notes: Vec<String>,
     #[serde(skip)]
     has_code: bool,
+    /// What its code is for, whether or not that passes as a claim.
+    #[serde(skip)]
+    code_is_for: Option<Claim>,
     uid: Option<u32>,
     gid: Option<u32>,
     #[serde(flatten)]
@@ -70,7 +81,8 @@ struct LaunchReport {
 
 #[derive(Serialize)]
 struct Generation {
-    capability: Capability,
+    #[serde(flatten)]
+    gpu: Chip,
     verdict: Verdict,
     min_driver: Option<Branch>,
     limited_by: Option<String>,
@@ -84,13 +96,18 @@ impl Verification {
             let gpu = image.is_for_gpus().then(|| any.clone());
             Variant::new(image.name.clone(), vec![image.name.clone()], gpu)
         };
-        let catalog =
-            Catalog::new(String::new(), String::new(), family.iter().map(variant).collect());
+        let (for_amd, others): (Vec<_>, Vec<_>) =
+            family.iter().partition(|image| image.vendor() == Some(Vendor::Amd));
+        let catalog = Catalog::new(
+            String::new(),
+            String::new(),
+            others.iter().copied().map(variant).collect(),
+        );
 
         let platform = family[0].target.platform;
-        let (mut coverage, mut table) = gpu_table::filled(&catalog, platform, |row| {
+        let (mut rows, mut table) = gpu_table::filled(&catalog, platform, |row| {
             let gpu = row.capability.unwrap_or(FUTURE_GPU);
-            for image in family.iter().filter(|image| image.is_for_gpus()) {
+            for image in others.iter().filter(|image| image.is_for_gpus()) {
                 row.min_driver.insert(image.name.clone(), image.offered().get(&gpu).copied());
                 let verdict = image.coverage.row(gpu).map(|row| row.verdict);
                 if let Some(verdict @ (Verdict::Partly | Verdict::Unknown)) = verdict
@@ -100,11 +117,26 @@ impl Verification {
                 }
             }
         });
-        let unserved = coverage.iter().filter(|row| row.min_driver.values().all(Option::is_none));
-        let unserved = unserved.filter_map(|row| row.capability).collect();
-        if !family.iter().any(Audited::is_for_gpus) {
-            coverage.clear();
+        let unserved = rows.iter().filter(|row| row.min_driver.values().all(Option::is_none));
+        let mut unserved =
+            Vec::from_iter(unserved.filter_map(|row| row.capability).map(Chip::from));
+        if !others.iter().any(|image| image.is_for_gpus()) {
+            rows.clear();
             table.clear();
+        }
+        let mut coverage = Vec::from_iter(rows.into_iter().map(CoverageRow::Nvidia));
+        if !for_amd.is_empty() {
+            let rows = amd_table::rows(&for_amd);
+            let own = amd_table::markdown(&for_amd, &rows);
+            table = if table.is_empty() {
+                unserved.clear();
+                format!("{own}{}\n", gpu_table::what_to_pull(&catalog))
+            } else {
+                format!("{table}\n{own}")
+            };
+            unserved
+                .extend(rows.iter().filter(|row| !row.is_served()).map(|it| Chip::from(it.target)));
+            coverage.extend(rows.into_iter().map(CoverageRow::Amd));
         }
         Self {
             images: family.iter().zip(trials).map(ImageReport::new).collect(),
@@ -126,11 +158,7 @@ impl Verification {
         if self.table.is_empty() {
             return text.trim_end().to_owned();
         }
-        let describe = |&gpu| {
-            let known = archfit::gpu::Generation::of(gpu)?;
-            Some(format!("{} {gpu} ({})", known.name, known.examples))
-        };
-        let unserved = Vec::from_iter(self.unserved.iter().filter_map(describe));
+        let unserved = Vec::from_iter(self.unserved.iter().filter_map(|gpu| gpu.describe()));
         let last = match &unserved[..] {
             [] => "Every generation of GPU has a tag.".to_owned(),
             _ => format!("No tag serves {}.", unserved.join(", ")),
@@ -168,7 +196,7 @@ impl ImageReport {
         let covers = match image.coverage.has_code() {
             _ if !is_whole || !image.is_claimable => None,
             false => Some(Claim::Cpu),
-            true => (*archs != ArchList::default()).then(|| Claim::shortest(archs)),
+            true => image.coverage.claim(),
         };
         let (evidence, result, reason) = match &tried.launch {
             Launch::Passed(evidence) => (evidence.clone(), "passed", None),
@@ -176,9 +204,11 @@ impl ImageReport {
             Launch::Failed => (Evidence::Inspected, "failed", None),
             Launch::NotNeeded => (Evidence::Inspected, "not-needed", None),
         };
-        let known = report.generations.iter().filter(|row| row.capability != FUTURE_GPU);
+        let known = report.generations.iter().filter(|row| {
+            row.gpu != FUTURE_GPU.into() && row.gpu.vendor() == image.coverage.vendor
+        });
         let generations = known.map(|row| Generation {
-            capability: row.capability,
+            gpu: row.gpu,
             verdict: row.verdict,
             min_driver: row.min_driver,
             limited_by: row.limited_by.clone(),
@@ -195,6 +225,7 @@ impl ImageReport {
             cpu_level_set_by: image.cpu_level.as_ref().map(|(_, path)| path.clone()),
             notes: image.notes.clone(),
             has_code: image.coverage.has_code(),
+            code_is_for: image.coverage.claim(),
             uid: image.user.uid,
             gid: image.user.gid,
             evidence,
@@ -208,28 +239,23 @@ impl ImageReport {
 
     fn write(&self, text: &mut String) {
         let was_read = !self.skipped.iter().any(|skipped| skipped.may_hide_code);
-        let covers = match &self.covers {
-            Some(covers) => covers.clone(),
-            None if was_read && !self.has_code => {
-                "no GPU, and it has too much of CUDA for a CPU image".to_owned()
+        let is_unsure = self.generations.iter().any(|it| it.verdict == Verdict::Unknown);
+        let covers = match (&self.covers, &self.code_is_for) {
+            (Some(covers), _) => covers.clone(),
+            (_, Some(claim)) if !was_read => {
+                format!("unknown; the files that were read cover {claim}")
             }
-            None if was_read && self.archs != ArchList::default() => format!(
-                "no GPU until its findings are mended; its code is for {}",
-                Claim::shortest(&self.archs)
-            ),
-            None if was_read
-                && self.generations.iter().any(|it| it.verdict == Verdict::Unknown) =>
-            {
+            _ if !was_read => "unknown, since some files were not read".to_owned(),
+            _ if !self.has_code => {
+                "no GPU, and it has too much of CUDA or ROCm for a CPU image".to_owned()
+            }
+            (_, Some(claim)) => {
+                format!("no GPU until its findings are mended; its code is for {claim}")
+            }
+            _ if is_unsure => {
                 "unknown, since the bytes do not say where some of its code runs".to_owned()
             }
-            None if was_read => "no GPU, since its files have none in common".to_owned(),
-            None if self.archs == ArchList::default() => {
-                "unknown, since some files were not read".to_owned()
-            }
-            None => format!(
-                "unknown; the files that were read cover {}",
-                Claim::Gpus(self.archs.clone())
-            ),
+            _ => "no GPU, since its files have none in common".to_owned(),
         };
         let evidence = match (&self.evidence, self.launch.result, &self.launch.reason) {
             (Evidence::Simulated, ..) => {
@@ -269,6 +295,10 @@ impl ImageReport {
             }
         }
     }
+}
+
+fn as_names<S: Serializer>(gpus: &[Chip], serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_seq(gpus.iter().map(Chip::to_string))
 }
 
 /// For what comes from an image: the report goes to a terminal, and into a job's summary.

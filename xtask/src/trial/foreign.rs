@@ -3,7 +3,7 @@
 
 use anyhow::{Result, ensure};
 use archfit::State;
-use archfit::gpu::{Branch, Capability, Fit, claims_on};
+use archfit::gpu::{Branch, Capability, Fit, Vendor, claims_on};
 
 use super::attempt::cause;
 use super::runs::{Runs, one_gpu_for_each_set_of_code};
@@ -59,9 +59,12 @@ impl Trial<'_> {
         ));
         let obstacle = match self.obstacle(audited) {
             Some((why, hint)) => {
-                if audited.is_for_gpus() {
-                    let message = format!("no kernel was launched: {why}");
-                    tried.findings.push(self.options.shortfall(message, hint));
+                if let Some(vendor) = audited.vendor() {
+                    // For AMD's GPUs there is nothing to mend.
+                    if vendor == Vendor::Nvidia || self.options.require_gpu {
+                        let message = format!("no kernel was launched: {why}");
+                        tried.findings.push(self.options.shortfall(message, hint));
+                    }
                     tried.launch = Launch::Skipped(why.clone());
                 }
                 Some(cause(why, hint))
@@ -92,7 +95,13 @@ impl Trial<'_> {
     /// Why nothing is started, with a hint.
     fn obstacle(&self, audited: &Audited) -> Option<(String, &'static str)> {
         let platform = &audited.platform;
-        if self.is_off {
+        if audited.vendor() == Some(Vendor::Amd) {
+            let why = "archfit runs nothing on AMD's GPUs, simulated or real".to_owned();
+            Some((
+                why,
+                "verify this image in a run of its own, with no command and no --require-gpu",
+            ))
+        } else if self.is_off {
             Some((
                 "--no-smoke was given".to_owned(),
                 "leave it out to show that a driver loads there",
@@ -197,7 +206,7 @@ impl Trial<'_> {
 
 /// Where the user's command runs: never nowhere.
 fn machines(audited: &Audited, opened: &Opened) -> Vec<Machine> {
-    if !audited.is_for_gpus() {
+    if audited.vendor() != Some(Vendor::Nvidia) {
         return vec![Machine::NoDriver];
     }
     let archs = match &audited.claim {

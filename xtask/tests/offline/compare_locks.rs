@@ -63,6 +63,12 @@ fn a_gpu_variant_has_builds_for_its_gpu() {
         .on("torch==2.8.0+rocm6.4", "cuda=r.txt")
         .run("rocm=r.txt")
         .run("cpu=r.txt")
+        .on("torch==2.8.0\nonnxruntime-gpu==1.23.0\ntriton==3.4.0", "rocm=r.txt")
+        .on(
+            &format!("-i {INDEX}/rocm6.4\ntorch==2.8.0\nonnxruntime-migraphx==1.27.1"),
+            "rocm=r.txt",
+        )
+        .on("onnxruntime-migraphx==1.27.1", "cpu=r.txt")
         .on(&format!("--extra-index-url {INDEX}/cpu\ntorch==2.8.0"), "cuda=r.txt")
         .on(&format!("-i {INDEX}/cu128\n--extra-index-url={INDEX}/cpu\ntorch==2.8.0"), "cuda=r.txt")
         .on("tensorflow-cpu==2.18.0\nnvidia-cublas-cu12==12.4.5.8", "cuda=r.txt")

@@ -1,5 +1,6 @@
 //! What needs no toolchain, engine or network.
 
+mod amd;
 mod cache;
 mod causes;
 #[cfg(target_arch = "x86_64")]

@@ -38,9 +38,9 @@ fn driver_floor(subject: &Subject, declared: &GpuSupport) -> Option<Finding> {
     let gpus = claims_on(&declared.archs, platform).into_iter().map(|claim| claim.gpu);
     let inspection = subject.inspection(|path| !is_in_pack(path) && !subject.is_waived(path));
     let rows = inspection.report(&Question::of_claim(gpus)).generations;
-    let needs = rows
-        .iter()
-        .filter_map(|row| Some((row.min_driver?, row.capability, row.min_driver_set_by.as_ref()?)));
+    let needs = rows.iter().filter_map(|row| {
+        Some((row.min_driver?, row.gpu.capability()?, row.min_driver_set_by.as_ref()?))
+    });
     let raised = Vec::from_iter(needs.filter(|&(needed, gpu, _)| needed > declared.floor(gpu)));
 
     let catalog = pack::catalog(subject).ok()?.for_platform(platform);

@@ -89,9 +89,8 @@ impl<'a> Build<'a> {
 
     /// `onnxruntime` for `onnxruntime-gpu`.
     pub fn stem(&self) -> &str {
-        let is_flavour = |word: &str| {
-            ["gpu", "openvino", "migraphx"].contains(&word) || Label::of(word).is_some()
-        };
+        let is_flavour =
+            |word: &str| ["gpu", "openvino"].contains(&word) || Label::of(word).is_some();
         let name = &self.pin.name;
         let mut ends = name.match_indices('-').map(|(end, _)| end);
         let end = ends.find(|&end| name[end + 1..].split('-').next().is_some_and(is_flavour));

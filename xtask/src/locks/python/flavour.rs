@@ -10,7 +10,7 @@ use super::location::{path_of, pattern};
 /// `cu128`, `cuda12x`, `cpu` or `rocm6.4`, also after other tags, as in `pt28cu128`.
 static WORD: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
-        r"(?:^|[^a-z])(?<word>(?:cu|cuda[-_]?)(?<toolkit>\d\d+)|(?:cuda|cpu|xpu|rocm)(?:$|[^a-z]|avx))",
+        r"(?:^|[^a-z])(?<word>(?:cu|cuda[-_]?)(?<toolkit>\d\d+)|(?:cuda|cpu|xpu|rocm|migraphx)(?:$|[^a-z]|avx))",
     )
 });
 
@@ -34,7 +34,12 @@ impl Flavour {
     /// By the name of a variant that nothing else describes.
     pub fn of_variant(name: &str) -> Self {
         let name = name.to_ascii_lowercase();
-        let starts = [("cpu", Self::Cpu), ("rocm", Self::Rocm), ("xpu", Self::Xpu)];
+        let starts = [
+            ("cpu", Self::Cpu),
+            ("rocm", Self::Rocm),
+            ("migraphx", Self::Rocm),
+            ("xpu", Self::Xpu),
+        ];
         starts.into_iter().find(|(start, _)| name.starts_with(start)).map_or(Self::Cuda, |it| it.1)
     }
 }

@@ -100,7 +100,16 @@ impl Check<'_> {
             Manager::Conda => pin.name == "cpuonly",
             _ => CPU_BY_DEFAULT.contains(&&*pin.name),
         };
-        let flavour = build.flavour().or(is_cpu_by_name.then_some(Flavour::Cpu))?;
+        // Triton has one wheel for both vendors, and XGBoost's is happy on the CPU.
+        let is_cuda_unlabelled = match &*pin.name {
+            "triton" | "xgboost" => false,
+            _ => {
+                build.is_named_for_cuda()
+                    || pin.index.is_none() && build.is_cuda_by_default(self.variant.target)
+            }
+        };
+        let flavour = (build.flavour().or(is_cpu_by_name.then_some(Flavour::Cpu)))
+            .or((own == Flavour::Rocm && is_cuda_unlabelled).then_some(Flavour::Cuda))?;
         // Many a program has faiss-cpu or onnxruntime beside the framework that uses the GPU.
         let is_beside = match pin.manager {
             Manager::Conda if FRAMEWORKS.contains(&&*pin.common_name()) => false,
