@@ -184,9 +184,9 @@ impl<'a> Rocm<'a> {
 
     /// A few of Tensile's files that are inspected by themselves need no index.
     fn lacks_index(&self, file: &File, gpu: Gfx) -> bool {
-        let (true, Some(set)) = (is_tensiles(&file.path), set_of(file)) else { return false };
+        let Some(set) = set_of(file) else { return false };
         let mut indexes = self.indexes.iter().filter(|path| path.starts_with(set)).peekable();
-        (self.has_rocblas || indexes.peek().is_some())
+        (self.has_rocblas && is_tensiles(&file.path) || indexes.peek().is_some())
             && !indexes.any(|path| Gfx::named_in(file_name(path)).all(|named| named == gpu.chip()))
     }
 }

@@ -158,11 +158,12 @@ fn tensiles_files_are_one_set_that_needs_an_index() {
         ("lib/rocblas/library/Kernels.so-000-gfx1030.hsaco", &sample("gfx1030.hsaco")),
         ("lib/rocblas/library/TensileLibrary_Type_SS_gfx1100.co", &bundle("gfx1100")),
         ("lib/rocblas/library/TensileLibrary_Type_SS_gfx1100.dat", b""),
+        ("lib/rocblas/library/extop_gfx1100.co", &bundle("gfx1100")),
         ("lib/rocblas/library/TensileLibrary_lazy_gfx1030.dat", b""),
         ("lib/rocblas/library/TensileLibrary_lazy_gfx906.dat", b""),
     ]);
     folder.gives("lib --gpu gfx1030", "yes", "");
-    folder.gives("lib --gpu gfx906", "no", "library has no code for gfx906, in 2 files");
+    folder.gives("lib --gpu gfx906", "no", "library has no code for gfx906, in 3 files");
     folder.gives("lib --gpu gfx1100", "no", "no TensileLibrary_lazy_gfx1100.dat");
     fs::write(folder.path("lib/rocblas/library/TensileLibrary.dat"), "").unwrap();
     folder.gives("lib --gpu gfx1100", "yes", "");
