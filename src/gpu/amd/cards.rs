@@ -116,11 +116,10 @@ fn matches<'a>(table: &[(&str, &str)], mut typed: &'a [String]) -> (Vec<Gfx>, Ve
     let is_letter = |word: &str| word.len() == 1 && !is_number(word) && word != "w" && word != "g";
     while let Some(first) = typed.first() {
         let fitting = names.iter().filter(|(_, name)| typed.starts_with(name));
+        let has_prefix = is_number(first) && matches!(rest.last(), Some(&("w" | "v" | "r")));
+        let has_suffix = |name: &[String]| typed.get(name.len()).is_some_and(|it| is_letter(it));
         match fitting.max_by_key(|(_, name)| name.len()) {
-            Some((gfx, name))
-                if !typed.get(name.len()).is_some_and(|next| is_letter(next))
-                    && !(is_number(first) && matches!(rest.last(), Some(&("w" | "v" | "r")))) =>
-            {
+            Some((gfx, name)) if !has_prefix && !has_suffix(name) => {
                 found.extend(gfx.parse::<Gfx>());
                 typed = &typed[name.len()..];
             }
