@@ -11,8 +11,8 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     // A stream may keep too little to find the section that never runs.
     let has_section = bytes.windows(14).any(|name| name == b"__nv_relfatbin");
     if whole.skipped.is_empty() && streamed.skipped.is_empty() && !has_section {
-        let [whole, streamed] =
-            [whole, streamed].map(|report| report.files.into_iter().map(|file| (file.archs, file.gfx)));
+        let [whole, streamed] = [whole, streamed]
+            .map(|report| report.files.into_iter().map(|file| (file.archs, file.gfx)));
         assert!(whole.eq(streamed));
     }
 });
