@@ -1,3 +1,4 @@
+use std::collections::BTreeSet;
 use std::fs::OpenOptions;
 use std::io::Write;
 use std::path::{Path, PathBuf};
@@ -5,6 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 
 use super::Report;
+use crate::config;
 use crate::oci::Layout;
 use crate::registry::{Access, Repository};
 use crate::release::{self, Outline, Overrides, Plan, Release};
@@ -22,6 +24,10 @@ pub(super) struct Args {
     #[command(flatten)]
     overrides: Overrides,
 
+    /// Copy the same digests, under the same tags, to this repository; repeat it for several
+    #[arg(long, value_name = "REPOSITORY", value_parser = config::parse_repository)]
+    also: Vec<String>,
+
     /// Fail unless this git tag, such as v1.2.0, names the images' version
     #[arg(long, value_name = "TAG")]
     git_tag: Option<String>,
@@ -33,6 +39,12 @@ pub(super) struct Args {
     /// Append the coverage table, the digests and the findings to this Markdown file
     #[arg(long, value_name = "FILE")]
     summary: Option<PathBuf>,
+}
+
+impl Args {
+    fn access(&self) -> Access {
+        if self.dry_run { Access::Pull } else { Access::Push }
+    }
 }
 
 /// Paths in `args` start at `folder`.
@@ -56,12 +68,13 @@ pub(super) fn run(
     }
     let _exclusive = project.paths.exclusive()?;
     let registry = open_registry(project, args, report)?;
+    let copies = open_copies(project, args)?;
     let staging = project.paths.work().join("release");
     files::remove_folder(&staging)?;
     progress::status("Checking", "the images and their records");
     let mut outputs = Vec::from_iter(summary.clone());
     outputs.extend(assets.iter().flat_map(|folder| release::assets::written_to(folder)));
-    let release = Release::prepare(
+    let mut release = Release::prepare(
         project,
         Layout::at(&staging),
         &outputs,
@@ -70,28 +83,54 @@ pub(super) fn run(
     )?;
     // Before the push, so that a bad pack cannot leave a release without its files.
     if let Some(folder) = &assets {
-        release::assets::write(&project.paths, &release, folder)?;
+        release::assets::write(&project.paths, &release, &args.also, folder)?;
     }
 
-    let mut plan = Plan::new(&release, readable(registry.as_ref(), report)?, args.overrides)?;
-    let mut findings = [&report.warnings[..], &plan.findings].concat();
-    let outline = report.release.insert(Outline::new(&release, &plan));
+    // Every repository is compared before any is written to.
+    let plan = Plan::new(&release, readable(registry.as_ref(), report)?, args.overrides)?;
+    let mut outline = Outline::new(&release, &plan);
+    let mut pushes = vec![(registry, plan)];
+    for (name, registry) in args.also.iter().zip(copies) {
+        release.aim_at(name);
+        let plan = Plan::new(&release, readable(Some(&registry), report)?, args.overrides)?;
+        outline.add_copy(&release, &plan);
+        pushes.push((Some(registry), plan));
+    }
+    let outline = report.release.insert(outline);
+    let compared = Vec::from_iter(pushes.iter().flat_map(|(_, plan)| plan.findings.clone()));
+    let mut findings = [&report.warnings[..], &compared].concat();
     let stage = "nothing was pushed: the comparison with the registry";
-    let result = finding::conclude(stage, plan.findings.clone()).and_then(|warnings| {
+    let result = finding::conclude(stage, compared).and_then(|warnings| {
         report.warnings.extend(warnings);
-        if let Some(registry) = registry
-            && !args.dry_run
-        {
-            let pushed = release::push(&release, &mut plan, &registry);
-            outline.record_push(&plan, pushed.is_ok());
-            if let Err(error) = &pushed {
-                findings.insert(0, Finding::of_error(error, "run it again"));
+        for ((registry, plan), destination) in pushes.iter_mut().zip(outline.destinations()) {
+            if let Some(registry) = registry
+                && !args.dry_run
+            {
+                let pushed = release::push(&release, plan, registry);
+                destination.record_push(plan, pushed.is_ok());
+                pushed
+                    .inspect_err(|it| findings.insert(0, Finding::of_error(it, "run it again")))?;
             }
-            return pushed;
         }
         Ok(())
     });
     result.and(summary.map_or(Ok(()), |path| append(&path, &outline.to_markdown(&findings))))
+}
+
+fn open_copies<'a>(project: &'a Project, args: &'a Args) -> Result<Vec<Repository>> {
+    let mut seen = BTreeSet::from([&project.config.repository]);
+    let open = |name: &'a String| {
+        ensure!(
+            seen.insert(name),
+            hinted(format!("{name} is named twice"), "leave out that --also")
+        );
+        ensure!(
+            name.contains('/'),
+            hinted(format!("the repository `{name}` names no registry"), "write --also HOST/PATH")
+        );
+        Repository::open(&name.parse()?, args.access())
+    };
+    args.also.iter().map(open).collect()
 }
 
 /// `None` for a dry run of a name such as `app`, which only a local engine can have.
@@ -102,8 +141,7 @@ fn open_registry(
 ) -> Result<Option<Repository>> {
     let name = &project.config.repository;
     if name.contains('/') {
-        let access = if args.dry_run { Access::Pull } else { Access::Push };
-        return Repository::open(&name.parse()?, access).map(Some);
+        return Repository::open(&name.parse()?, args.access()).map(Some);
     }
     let problem = format!("the repository `{name}` names no registry");
     let hint = "give `images` and `publish` the same --repository HOST/PATH";

@@ -20,8 +20,8 @@ use crate::workspace::Paths;
 const REFERENCES_FILE: &str = "images.txt";
 const CHECKSUMS_FILE: &str = "SHA256SUMS";
 
-/// Other files in `folder` are left alone.
-pub fn write(paths: &Paths, release: &Release, folder: &Path) -> Result<()> {
+/// `also` names the repositories that get a copy. Other files in `folder` are left alone.
+pub fn write(paths: &Paths, release: &Release, also: &[String], folder: &Path) -> Result<()> {
     let catalog = &release.catalog;
     let mut assets = BTreeMap::new();
     let mut references = String::new();
@@ -37,7 +37,8 @@ pub fn write(paths: &Paths, release: &Release, folder: &Path) -> Result<()> {
             })?;
             assets.insert(format!("{name}.tar.gz"), archive);
         }
-        references += &format!("{}@{}\n", catalog.repository, index.digest);
+        let repositories = [&catalog.repository].into_iter().chain(also);
+        references.extend(repositories.map(|it| format!("{it}@{}\n", index.digest)));
     }
     assets.insert(REFERENCES_FILE.to_owned(), references.into_bytes());
     let flavours = catalog.flavours();

@@ -93,6 +93,14 @@ impl Release {
         }
         Ok(Self { catalog, variants, tag_sets, staging })
     }
+
+    /// Gives it the same tags in another repository. The images' own advice stays as it is.
+    pub fn aim_at(&mut self, repository: &str) {
+        repository.clone_into(&mut self.catalog.repository);
+        for tag in self.tag_sets.iter_mut().flat_map(|set| &mut set.tags) {
+            *tag = Reference::tagged(repository, tag.tag().to_owned());
+        }
+    }
 }
 
 fn tag_sets(project: &Project) -> Result<Vec<TagSet>> {

@@ -18,18 +18,28 @@ use crate::support::size::ByteSize;
 
 #[derive(Serialize)]
 pub struct Outline {
-    repository: String,
     version: String,
+    images: Vec<ImageOutline>,
+    #[serde(flatten)]
+    main: Destination,
+    /// The repositories that get a copy.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    also: Vec<Destination>,
+    #[serde(skip)]
+    coverage: String,
+}
+
+/// What happens in one repository.
+#[derive(Serialize)]
+pub struct Destination {
+    repository: String,
     /// True only once everything is pushed and read back.
     published: bool,
     /// Whether a push stopped with some tags on this release, or perhaps on it.
     partly_published: bool,
-    images: Vec<ImageOutline>,
     /// In the order of writing.
     tags: Vec<TagStep>,
     blobs: Blobs,
-    #[serde(skip)]
-    coverage: String,
 }
 
 #[derive(Serialize)]
@@ -71,34 +81,26 @@ impl Outline {
                 waivers: candidate.waived.clone(),
             }));
         }
-        let (present, missing): (Vec<_>, Vec<_>) =
-            plan.blobs.iter().partition(|blob| blob.is_present);
         Self {
-            repository: release.catalog.repository.clone(),
             version: release.catalog.version.clone(),
-            published: false,
-            partly_published: false,
             images,
-            tags: plan.tags.clone(),
-            blobs: Blobs {
-                present: present.len(),
-                missing: missing.len(),
-                missing_bytes: missing.iter().map(|blob| blob.descriptor.size).sum(),
-            },
+            main: Destination::new(release, plan),
+            also: Vec::new(),
             coverage: gpu_table::markdown(&release.catalog),
         }
     }
 
-    /// Takes what a push noted in `plan`.
-    pub fn record_push(&mut self, plan: &Plan, is_complete: bool) {
-        self.tags.clone_from(&plan.tags);
-        let is_live = |step: &TagStep| step.written != Some(false) || step.action == Action::Keep;
-        self.published = is_complete;
-        self.partly_published = !is_complete && self.tags.iter().any(is_live);
+    /// For a release that has been aimed at another repository.
+    pub fn add_copy(&mut self, release: &Release, plan: &Plan) {
+        self.also.push(Destination::new(release, plan));
+    }
+
+    pub fn destinations(&mut self) -> impl Iterator<Item = &mut Destination> {
+        [&mut self.main].into_iter().chain(&mut self.also)
     }
 
     pub fn to_text(&self) -> String {
-        let mut text = format!("{}\n\n", self.title());
+        let mut text = format!("{}\n\n", self.title(&self.main));
         for ImageOutline { label, digest, index, evidence, program, waivers, .. } in &self.images {
             text += &format!("{label}\n  image     {digest}\n  index     {index}\n");
             text += &format!("  evidence  {evidence}\n");
@@ -108,36 +110,27 @@ impl Outline {
             }
             text += "\n";
         }
-        let Blobs { present, missing, missing_bytes } = self.blobs;
-        let size = ByteSize(missing_bytes);
-        text += &format!("upload  {missing} blobs, {size}; the registry had {present} more");
-        for step in &self.tags {
-            let verb = match step.action {
-                Action::Create => "create",
-                Action::Move => "move",
-                Action::Keep => "keep",
-                Action::Leave => "leave",
-            };
-            text += &format!("\n{verb:<8}{}", step.tag);
-            if self.partly_published {
-                text += &format!("  ({})", outcome(step));
-            }
+        text += &self.main.to_text();
+        for copy in &self.also {
+            text += &format!("\n\n{}\n\n{}", self.title(copy), copy.to_text());
         }
         text
     }
 
     /// What went wrong comes first.
     pub fn to_markdown(&self, findings: &[Finding]) -> String {
-        let mut text = format!("## {}\n\n", self.title());
+        let destinations = || [&self.main].into_iter().chain(&self.also);
+        let mut text =
+            String::from_iter(destinations().map(|it| format!("## {}\n\n", self.title(it))));
         for finding in findings {
             text += &format!("- {}\n", as_text(&finding.to_string()).replace('\n', "  \n"));
         }
         if !findings.is_empty() {
             text += "\n";
         }
-        if self.partly_published {
+        for Destination { tags, .. } in destinations().filter(|it| it.partly_published) {
             text += "| Tag | State |\n| --- | --- |\n";
-            text.extend(self.tags.iter().map(|it| format!("| `{}` | {} |\n", it.tag, outcome(it))));
+            text.extend(tags.iter().map(|it| format!("| `{}` | {} |\n", it.tag, outcome(it))));
             text += "\n";
         }
         text += &format!("{}\n", self.coverage);
@@ -155,13 +148,58 @@ impl Outline {
         text + "\n"
     }
 
-    fn title(&self) -> String {
-        let state = match (self.published, self.partly_published) {
+    fn title(&self, destination: &Destination) -> String {
+        let state = match (destination.published, destination.partly_published) {
             (true, _) => "published and verified",
             (_, true) => "partly published",
             _ => "the plan, not published",
         };
-        format!("{} {}: {state}", self.repository, self.version)
+        format!("{} {}: {state}", destination.repository, self.version)
+    }
+}
+
+impl Destination {
+    fn new(release: &Release, plan: &Plan) -> Self {
+        let (present, missing): (Vec<_>, Vec<_>) =
+            plan.blobs.iter().partition(|blob| blob.is_present);
+        Self {
+            repository: release.catalog.repository.clone(),
+            published: false,
+            partly_published: false,
+            tags: plan.tags.clone(),
+            blobs: Blobs {
+                present: present.len(),
+                missing: missing.len(),
+                missing_bytes: missing.iter().map(|blob| blob.descriptor.size).sum(),
+            },
+        }
+    }
+
+    /// Takes what a push noted in `plan`.
+    pub fn record_push(&mut self, plan: &Plan, is_complete: bool) {
+        self.tags.clone_from(&plan.tags);
+        let is_live = |step: &TagStep| step.written != Some(false) || step.action == Action::Keep;
+        self.published = is_complete;
+        self.partly_published = !is_complete && self.tags.iter().any(is_live);
+    }
+
+    fn to_text(&self) -> String {
+        let Blobs { present, missing, missing_bytes } = self.blobs;
+        let size = ByteSize(missing_bytes);
+        let mut text = format!("upload  {missing} blobs, {size}; the registry had {present} more");
+        for step in &self.tags {
+            let verb = match step.action {
+                Action::Create => "create",
+                Action::Move => "move",
+                Action::Keep => "keep",
+                Action::Leave => "leave",
+            };
+            text += &format!("\n{verb:<8}{}", step.tag);
+            if self.partly_published {
+                text += &format!("  ({})", outcome(step));
+            }
+        }
+        text
     }
 }
 

@@ -19,10 +19,11 @@ use crate::support::size::ByteSize;
 /// Notes in `plan` each tag that it writes, also if it then fails.
 pub fn push(release: &Release, plan: &mut Plan, registry: &Repository) -> Result<()> {
     let resume = "the same command, run again, carries on from here";
+    let explain = |what: &str| hinted(format!("{}: {what}", registry.name()), resume);
     push_by_digest(release, plan, registry)
-        .explain(|| hinted("the push stopped before any tag was changed", resume))?;
+        .explain(|| explain("the push stopped before any tag was changed"))?;
     write_tags(release, plan, registry)
-        .explain(|| hinted("every image is pushed, but not every tag is set", resume))
+        .explain(|| explain("every image is pushed, but not every tag is set"))
 }
 
 fn push_by_digest(release: &Release, plan: &Plan, registry: &Repository) -> Result<()> {

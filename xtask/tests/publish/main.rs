@@ -8,6 +8,7 @@ mod front;
 mod workflow;
 
 mod authentication;
+mod copies;
 mod dependabot;
 mod example;
 mod large_base;
