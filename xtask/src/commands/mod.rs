@@ -219,7 +219,7 @@ impl Global {
         if let Some(repository) = &self.repository {
             project.config.repository.clone_from(repository);
         }
-        project.config.keep_tags(&self.tags)?;
+        project.keep_tags(&self.tags)?;
         Ok(project)
     }
 }

@@ -39,6 +39,8 @@ pub struct Config {
     /// Overrides the Cargo package's version in the tags.
     pub version: Option<String>,
     pub tags: Vec<Template>,
+    /// The templates that this run leaves out, whose tags other runs write.
+    pub other_tags: Vec<Template>,
     pub may_differ: Vec<String>,
     /// Crates that must move with the toolchain, and so not with Dependabot.
     pub toolchain_crates: Vec<String>,

@@ -54,7 +54,8 @@ impl Config {
 
     /// Every variant, of every flavour.
     pub fn catalog_at(&self, stamp: Stamp) -> Catalog {
-        let moving = self.tags.iter().find(|template| template.is_moving());
+        let moving = self.tags.iter().filter(|template| template.is_moving());
+        let moving = moving.min_by_key(|template| template.names_branch());
         let pinned = self.tags.iter().filter(|template| !template.is_moving());
         // People would rather be sent to a version than to a commit.
         let pinned = pinned.min_by_key(|template| template.names_commit());
@@ -87,8 +88,32 @@ impl Config {
                 format!("give --tag the template as it is written there: {}", known.join(", "))
             ));
         }
-        self.tags.retain(|template| wanted.is_empty() || wanted.contains(&template.to_string()));
+        self.leave_out_tags(|it| !wanted.is_empty() && !wanted.contains(&it.to_string()));
         Ok(())
+    }
+
+    pub fn leave_out_tags(&mut self, is_unwanted: impl Fn(&Template) -> bool) {
+        self.other_tags.extend(self.tags.extract_if(.., |template| is_unwanted(template)));
+    }
+
+    /// A branch named `latest` or `1.2.0` must not take over a release's tag.
+    pub fn branch_problem(&self, stamp: Stamp) -> Option<Hinted> {
+        let of_releases = self.tags.iter().chain(&self.other_tags).filter(|it| !it.names_branch());
+        let is_a_releases = |tag: &String| {
+            let middle = |it: &Variant| tag.strip_prefix(&it.prefix)?.strip_suffix(&it.suffix);
+            let mut middles = self.one_of_each().filter_map(middle);
+            middles.any(|text| of_releases.clone().any(|template| template.could_give(text)))
+        };
+        let of_branches = self.tags.iter().filter(|it| it.names_branch() && it.is_moving());
+        let mut tags = of_branches.flat_map(|template| {
+            self.one_of_each().map(move |variant| tag_text(variant, template, stamp))
+        });
+        tags.find(is_a_releases).map(|tag| {
+            hinted(
+                format!("the branch {} would take over the tag {tag} of a release", stamp.branch),
+                "rename the branch, or give the template a start of its own, such as \"branch-{branch}\"",
+            )
+        })
     }
 
     /// The first variant with a tag that no registry takes, or that is there twice.

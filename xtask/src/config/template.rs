@@ -3,6 +3,7 @@
 use std::fmt;
 use std::str::FromStr;
 
+use jiff::Timestamp;
 use serde::{Deserialize, Deserializer};
 
 use super::values::{Text, is_tag_text};
@@ -20,12 +21,14 @@ pub struct Template(String);
 pub struct Stamp<'a> {
     pub version: &'a str,
     pub commit: &'a str,
+    pub time: Option<Timestamp>,
+    pub branch: &'a str,
 }
 
 impl<'a> Stamp<'a> {
     /// For tags that are only shown or checked, and so must not change with every commit.
     pub fn of_any_commit(version: &'a str) -> Self {
-        Self { version, commit: "COMMIT" }
+        Self { version, commit: "COMMIT", time: None, branch: "BRANCH" }
     }
 }
 
@@ -39,19 +42,35 @@ impl Template {
         !self.0.contains("{version}") && !self.names_commit()
     }
 
+    /// By its hash or its date.
     pub fn names_commit(&self) -> bool {
-        self.0.contains("{sha}")
+        self.0.contains("{sha}") || self.0.contains("{date}")
     }
 
-    pub fn fill(&self, Stamp { version, commit }: Stamp) -> String {
+    pub fn names_branch(&self) -> bool {
+        self.0.contains("{branch}")
+    }
+
+    /// Whether some release could get `text` from it.
+    pub(super) fn could_give(&self, text: &str) -> bool {
+        let Some((start, _)) = self.0.split_once('{') else { return self.0 == text };
+        let number = text.strip_prefix(start).and_then(|rest| rest.split('.').next());
+        number.is_some_and(|number| number.parse::<u64>().is_ok())
+    }
+
+    pub fn fill(&self, Stamp { version, commit, time, branch }: Stamp) -> String {
         let mut numbers = version.split(['.', '-', '+']);
         let mut text = self.0.clone();
         for placeholder in ["{major}", "{minor}", "{patch}"] {
             text = text.replace(placeholder, numbers.next().unwrap_or_default());
         }
+        let date = time.map_or("DATE".to_owned(), |time| time.strftime("%Y%m%d").to_string());
+        let branch = branch.replace(|c: char| !is_tag_text(c.encode_utf8(&mut [0; 4])), "-");
         // A tag cannot hold the `+` of SemVer build metadata.
         text.replace("{version}", &version.replace('+', "_"))
             .replace("{sha}", commit.get(..SHORT_COMMIT).unwrap_or(commit))
+            .replace("{date}", &date)
+            .replace("{branch}", &branch)
     }
 }
 
@@ -63,7 +82,7 @@ impl FromStr for Template {
         if text.is_empty() || !is_tag_text(&template.fill(Stamp::of_any_commit("1.2.3"))) {
             return Err(hinted(
                 format!("`{text}` is not a tag template"),
-                "use letters, digits, `.`, `_` and `-`, with {version}, {major}, {minor}, {patch} or {sha}",
+                "use letters, digits, `.`, `_` and `-`, with {version}, {major}, {minor}, {patch}, {sha}, {date} or {branch}",
             ));
         }
         Ok(template)

@@ -59,6 +59,7 @@ pub(super) fn resolve(document: &Document, file: schema::File) -> Result<Config>
         repository: file.repository.0,
         version,
         tags: file.tags,
+        other_tags: Vec::new(),
         may_differ: file.may_differ,
         toolchain_crates: file.toolchain_crates,
         variants,

@@ -48,7 +48,11 @@ pub(super) fn steps(
         previous.iter().flatten().filter(|old| old.catalog.is_some() || !overrides.force);
     let version = &release.catalog.version;
     let newer = trusted.find_map(|old| Some((old, old.version_above(version)?)));
-    let moves = newer.is_none() && !release.catalog.is_prerelease();
+    // A branch's tags follow the branch, whatever its version.
+    let (newer, moves) = match set.template.names_branch() {
+        true => (None, true),
+        false => (newer, newer.is_none() && !release.catalog.is_prerelease()),
+    };
     if let Some((old, newer)) = newer {
         findings.push(Finding::warning(
             format!("the `{}` tags stay on {newer}, which is newer than {version}", set.name),

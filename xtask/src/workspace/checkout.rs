@@ -1,9 +1,9 @@
 //! What is being built: a commit, and the files that differ from it.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Component, Path, PathBuf};
-use std::{env, fs};
 
 use anyhow::Result;
 use jiff::Timestamp;
@@ -15,14 +15,12 @@ use super::{Project, git};
 use crate::config;
 use crate::support::cache;
 use crate::support::digest::Digest;
-use crate::support::hint::{Explain, hinted};
 
 /// A compiler can find such a file without any other file changing to name it.
 const SOURCE_EXTENSIONS: [&str; 9] = ["rs", "toml", "cu", "cuh", "c", "cc", "cpp", "h", "hpp"];
 
 pub struct Checkout {
     pub commit: Option<String>,
-    /// `SOURCE_DATE_EPOCH` or the commit's time, and never the clock's.
     pub time: Timestamp,
     pub uncommitted: Uncommitted,
     pub rustc: String,
@@ -37,14 +35,9 @@ impl Checkout {
         let tracked = tracked.map(|path| (path.clone(), inode_state(&path))).collect();
         let (rustc, uncommitted) =
             rayon::join(|| rustc_version(&project.paths.root), || Uncommitted::read(project));
-        let head = project.history().head.as_ref();
-        let epoch = env::var("SOURCE_DATE_EPOCH").ok().filter(|epoch| !epoch.is_empty());
-        let seconds = epoch.as_deref().or(head.map(|head| &*head.seconds)).unwrap_or("0");
-        let time = seconds.parse().ok().and_then(|seconds| Timestamp::from_second(seconds).ok());
         Ok(Self {
             commit: project.commit().map(str::to_owned),
-            time: time
-                .explain(|| hinted("SOURCE_DATE_EPOCH is not a time", "give seconds since 1970"))?,
+            time: project.history().time()?,
             uncommitted: uncommitted?,
             rustc: rustc?,
             tracked,
@@ -166,7 +159,7 @@ pub(super) fn named_by_config(project: &Project) -> Vec<PathBuf> {
         let dockerfile = variant.base.iter().filter_map(|base| base.dockerfile.as_ref());
         for path in files.chain(dockerfile).chain(&variant.kernels) {
             let path = path.replace("${workspace}", ".");
-            // The other placeholders name locked packages.
+            // The other placeholders name locked packages, or what the build makes.
             if !path.contains("${") {
                 named.insert(project.paths.root.join(path).components().collect::<PathBuf>());
             }

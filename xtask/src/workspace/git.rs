@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
 
 use anyhow::{Context, Result, bail, ensure};
+use jiff::Timestamp;
 
 use crate::config;
 use crate::support::finding::Finding;
@@ -34,6 +35,15 @@ pub(super) struct Change {
 }
 
 impl History {
+    /// `SOURCE_DATE_EPOCH` or the commit's time, and never the clock's.
+    pub fn time(&self) -> Result<Timestamp> {
+        let epoch = std::env::var("SOURCE_DATE_EPOCH").ok().filter(|epoch| !epoch.is_empty());
+        let seconds = epoch.as_deref().or(self.head.as_ref().map(|head| &*head.seconds));
+        let seconds = seconds.unwrap_or("0").parse().ok();
+        let time = seconds.and_then(|seconds| Timestamp::from_second(seconds).ok());
+        time.explain(|| hinted("SOURCE_DATE_EPOCH is not a time", "give seconds since 1970"))
+    }
+
     /// Warns where there is a repository that git will not read.
     pub fn read(root: &Path) -> Self {
         let Ok(found) = git(root).args(["rev-parse", "--show-toplevel"]).output() else {
@@ -58,6 +68,14 @@ pub(super) fn head(folder: &Path) -> Option<Head> {
     let line = String::from_utf8(log.ok()?.stdout).ok()?;
     let (commit, seconds) = line.trim().split_once(' ')?;
     Some(Head { commit: commit.to_owned(), seconds: seconds.to_owned() })
+}
+
+/// `None` where HEAD is detached, as it is for a git tag or a pull request.
+pub(super) fn branch(folder: &Path) -> Option<String> {
+    let name = git(folder).args(["branch", "--show-current"]).output().ok()?.stdout;
+    // GitLab detaches HEAD for a branch too.
+    let names = [String::from_utf8(name).ok(), std::env::var("CI_COMMIT_BRANCH").ok()];
+    names.iter().flatten().map(|it| it.trim().to_owned()).find(|it| !it.is_empty())
 }
 
 /// Everything in the repository at `top` that is edited, new or gone, except below `skipped`.

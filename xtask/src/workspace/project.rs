@@ -11,9 +11,9 @@ use archfit::cpu::CpuLevel;
 
 use super::cargo::{Metadata, Package};
 use super::cpu_level;
-use super::git::History;
+use super::git::{self, History};
 use super::paths::Paths;
-use crate::config::{self, Config, Stamp, Variant};
+use crate::config::{self, Config, Stamp, Template, Variant};
 use crate::support::digest::Digest;
 use crate::support::hint::{Explain, hinted};
 use crate::support::yaml;
@@ -27,6 +27,7 @@ pub struct Project {
     /// One for each variant.
     cpu_levels: OnceLock<Vec<Option<CpuLevel>>>,
     history: OnceLock<History>,
+    branch: OnceLock<Option<String>>,
 }
 
 impl Project {
@@ -38,12 +39,15 @@ impl Project {
             metadata: OnceLock::new(),
             cpu_levels: OnceLock::new(),
             history: OnceLock::new(),
+            branch: OnceLock::new(),
         }
     }
 
     /// A copy of this project's sources, which has no git history of its own.
     pub fn copied_to(&self, paths: Paths) -> Self {
-        Self { history: self.history().clone().into(), ..Self::new(paths, self.config.clone()) }
+        let (history, branch) =
+            (self.history().clone().into(), self.branch().map(str::to_owned).into());
+        Self { history, branch, ..Self::new(paths, self.config.clone()) }
     }
 
     pub(super) fn history(&self) -> &History {
@@ -69,6 +73,21 @@ impl Project {
 
     pub fn commit(&self) -> Option<&str> {
         self.history().head.as_ref().map(|head| &*head.commit)
+    }
+
+    fn branch(&self) -> Option<&str> {
+        let ask = || self.history().top.as_deref().and_then(git::branch);
+        self.branch.get_or_init(ask).as_deref()
+    }
+
+    /// Narrows the tags' templates to `wanted`. With none, it keeps all that this checkout can fill.
+    pub fn keep_tags(&mut self, wanted: &[String]) -> Result<()> {
+        let tags = &self.config.tags;
+        let count = tags.iter().filter(|template| template.names_branch()).count();
+        if wanted.is_empty() && (1..tags.len()).contains(&count) && self.branch().is_none() {
+            self.config.leave_out_tags(Template::names_branch);
+        }
+        self.config.keep_tags(wanted)
     }
 
     pub fn metadata(&self) -> Result<&Metadata> {
@@ -113,9 +132,19 @@ impl Project {
                     "build from a git checkout, or leave that tag out with --tag",
                 )
             })?;
+            stamp.time = Some(self.history().time()?);
         }
-        match self.config.tag_problem(stamp) {
-            Some((_, problem)) => Err(problem.into()),
+        if let Some(template) = self.config.tags.iter().find(|template| template.names_branch()) {
+            stamp.branch = self.branch().explain(|| {
+                hinted(
+                    format!("the tag `{template}` needs a branch, and git is on none here"),
+                    "check out a branch, or choose another tag with --tag",
+                )
+            })?;
+        }
+        let problem = self.config.branch_problem(stamp);
+        match problem.or_else(|| Some(self.config.tag_problem(stamp)?.1)) {
+            Some(problem) => Err(problem.into()),
             None => Ok(stamp),
         }
     }

@@ -1,10 +1,13 @@
 //! Templates, prefixes and flavours, from the config to the catalog.
 
+use std::process::Command;
+
 use archfit_xtask::config::{Config, Stamp};
 
-use crate::support::Workspace;
+use crate::support::{Run, Workspace};
 
-const STAMP: Stamp = Stamp { version: "1.9.2", commit: "0123456789abcdef" };
+const STAMP: Stamp =
+    Stamp { version: "1.9.2", commit: "0123456789abcdef", time: None, branch: "main" };
 
 fn text(tags: &str, variants: &str) -> String {
     format!(
@@ -74,7 +77,7 @@ fn each_mistake_in_a_tag_names_its_cause() {
         ("[]", cpu, "there is no tag"),
         ("[{version}]", cpu, "put it in quotes"),
         ("[1.9]", cpu, "put it in quotes"),
-        ("['{branch}']", cpu, "`{branch}` is not a tag template"),
+        ("['{time}']", cpu, "`{time}` is not a tag template"),
         ("['a/b']", cpu, "is not a tag template"),
         ("[latest, latest]", cpu, "both give `cpu` the tag latest-cpu"),
         ("[latest]", "cpu: { prefix: '-' }", "`-latest` cannot be a tag"),
@@ -117,4 +120,35 @@ fn only_what_names_a_commit_needs_git_and_the_readme_has_a_table_for_each_flavou
         (named(default), named(grpc)),
         ([true, false, true, false], [false, true, false, true])
     );
+}
+
+#[test]
+fn the_date_is_the_commits_and_a_branch_never_takes_a_releases_tag() {
+    let workspace = Workspace::empty();
+    let templates = "['{branch}', latest, '{version}', '{date}']";
+    workspace.write("docker/images.yaml", text(templates, "cpu: { suffix: '' }, slim: {}"));
+    let git = |words: &str| {
+        let mut git = Command::new("git");
+        git.current_dir(workspace.path("")).env("GIT_COMMITTER_DATE", "2026-03-01T01:00+02:00");
+        git.args(["-c", "user.name=Test", "-c", "user.email=test@example.org"]);
+        Run::of(git.env("GIT_CONFIG_GLOBAL", "/dev/null").args(words.split(' '))).succeeds()
+    };
+    let matrix = |flags: &[&str]| {
+        let mut tool = workspace.tool();
+        tool.env_remove("CI_COMMIT_BRANCH").env_remove("SOURCE_DATE_EPOCH");
+        Run::of(tool.arg("matrix").args(flags))
+    };
+    let tags = |flags: &[&str]| matrix(flags).succeeds().json()["include"][0]["tags"].to_string();
+    git("init -q -b fix/12+größe");
+    git("commit -q --allow-empty -m First");
+    assert_eq!(tags(&[]), r#"["app:latest","app:1.9.2","app:fix-12-gr--e","app:20260228"]"#);
+    git("switch -qc 12-fix");
+    assert_eq!(tags(&["--tag={branch}"]), r#"["app:12-fix"]"#);
+    for branch in ["latest", "latest-slim", "1.8.0", "20250101"] {
+        git(&format!("switch -qc {branch}"));
+        matrix(&["--tag={branch}"]).fails_with(&[&format!("take over the tag {branch} of")]);
+    }
+    git("switch -q --detach");
+    assert_eq!(tags(&[]), r#"["app:latest","app:1.9.2","app:20260228"]"#);
+    matrix(&["--tag={branch}"]).fails_with(&["needs a branch"]);
 }

@@ -55,6 +55,26 @@ fn a_backport_moves_only_its_own_series_and_main_and_a_prerelease_move_nothing()
     );
 }
 
+#[test]
+#[ignore = "needs Docker and the test tools: run `cargo xtask ci`"]
+fn a_branchs_tag_follows_it_to_a_prerelease_and_back_to_an_older_version() {
+    let stage = Stage::new();
+    stage.drop_gpu_variants();
+    git(&stage.workspace, &["switch", "-qc", "next"]);
+    let mut seen = Vec::new();
+    for edit in [
+        ("variants:", "tags: ['{branch}']\nvariants:"),
+        ("1.0.0", "2.0.0-dev"),
+        ("2.0.0-dev", "1.0.1"),
+    ] {
+        commit_and_build(&stage, &[edit], &[]);
+        stage.publish(&[]).succeeds();
+        let digest = stage.tags().remove("next").unwrap();
+        assert!(!seen.contains(&digest));
+        seen.push(digest);
+    }
+}
+
 /// From a folder that has no workspace.
 fn pick(stage: &Stage, arguments: &[&str]) -> Run {
     let folder = Workspace::empty();
