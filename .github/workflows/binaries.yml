@@ -27,6 +27,8 @@ jobs:
         env:
           # Hints link to the manual of this release.
           ARCHFIT_DOCS_URL: ${{ github.server_url }}/${{ github.repository }}/blob/${{ github.ref_name }}/docs
+          # The workflow that `init` writes downloads this release.
+          ARCHFIT_RELEASE_URL: ${{ github.server_url }}/${{ github.repository }}/releases/download/${{ github.ref_name }}
       - name: Use the wheel, with no Rust and an empty cache
         run: |
           python3 -m venv "$RUNNER_TEMP/venv"

@@ -172,7 +172,7 @@ jobs:
           GH_REPO: ${{ github.repository }}
           GH_TOKEN: ${{ github.token }}
 
-  # archfit's own binaries. Delete this job, and each line that names it, in your copy.
+  # archfit's own binaries. `init` copies this file without this job and each line that names it.
   binaries:
     name: Binaries
     if: github.ref_type == 'tag'

@@ -105,8 +105,8 @@ enum Command {
     Verify(verify::Args),
     /// Check that the lock files of a CPU and a GPU image agree, with no workspace or network
     CompareLocks(compare_locks::Args),
-    /// Write a first docker/images.yaml for this workspace
-    Init,
+    /// Write a first docker/images.yaml and a GitHub workflow for this workspace
+    Init(init::Args),
     /// Show what the cache that all workspaces share holds, or clear it
     Cache(cache::Args),
 }
@@ -209,7 +209,9 @@ fn dispatch(global: &Global, command: Command) -> Result<u8> {
         }
         Command::Cache(args) => cache::run(&args, global.json).map(|()| 0),
         Command::Pick(args) => pick::run(&args),
-        Command::Init => init::run(&global.workspace, global.repository.as_deref()).map(|()| 0),
+        Command::Init(args) => {
+            init::run(&global.workspace, global.repository.as_deref(), &args).map(|()| 0)
+        }
     }
 }
 

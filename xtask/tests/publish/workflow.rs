@@ -1,12 +1,14 @@
 //! Runs the `cargo xtask` steps of the real release workflow, in folders that stand for its jobs.
 
 use std::fs;
+use std::path::Path;
 use std::process::Command;
 
 use archfit_xtask::yaml::Document;
 use serde_json::Value;
 
-use crate::support::{Run, Workspace, repository_root};
+use crate::fixture::git;
+use crate::support::{Run, Workspace, repository_root, test_tool};
 
 const PATH: &str = ".github/workflows/release.yml";
 
@@ -58,4 +60,49 @@ fn a_release_is_a_draft_until_it_has_its_files_and_a_published_file_stays() {
         let run = Run::of(bash.env("GITHUB_REF_NAME", "v1").env("DRAFT", is_draft));
         assert_eq!(run.succeeds().stdout, changes);
     }
+}
+
+#[test]
+#[ignore = "needs the test tools: run `cargo xtask ci`"]
+fn init_writes_a_workflow_that_the_linters_pass_and_that_installs_only_an_intact_binary() {
+    let workspace = Workspace::empty();
+    workspace.write("Cargo.toml", "[package]\nname = 'app'\nversion = '1.0.0'");
+    workspace.write("src/main.rs", "fn main() {}");
+    git(&workspace, &["init", "-q"]);
+    workspace.run(&["init"]).succeeds().logs(&["publishes each `v*` tag"]);
+    let (workflow, action) = (".github/workflows/images.yml", ".github/actions/archfit/action.yml");
+    assert!(!workspace.read(workflow).contains("xtask"));
+    let here = |program: &Path| {
+        let mut command = Command::new(program);
+        command.current_dir(workspace.path(""));
+        command
+    };
+    let shellcheck = test_tool("bin/shellcheck");
+    Run::of(here(&test_tool("bin/actionlint")).arg("-shellcheck").arg(shellcheck)).succeeds();
+    let strictly = ["--offline", "--strict-collection", ".github"];
+    Run::of(here(&test_tool("bin/zizmor")).args(strictly)).succeeds();
+
+    let steps: Value =
+        Document::parse(action, workspace.read(action).as_bytes()).unwrap().read("").unwrap();
+    let bash = |script: &str| {
+        let mut bash = here("bash".as_ref());
+        let folder = workspace.path("").display().to_string().replace(' ', "%20");
+        bash.env("RELEASE", format!("file://{folder}")).env("CARGO_HOME", workspace.path("cargo"));
+        Run::of(bash.env("TMPDIR", workspace.path("")).args(["-eo", "pipefail", "-c", script]))
+    };
+    let install = steps["runs"]["steps"][1]["run"].as_str().unwrap();
+    let pack =
+        "a=archfit-$(uname -m)-unknown-linux-gnu.tar.gz; echo $RANDOM | tee archfit > cargo-archfit
+        tar -czf $a archfit cargo-archfit";
+    bash(&format!("{pack}; sha256sum $a > $a.sha256")).succeeds();
+    bash(install).succeeds();
+    let installed = workspace.read("cargo-archfit");
+    bash(&format!("{pack} src")).succeeds();
+    bash(install).fails_with(&["did NOT match"]);
+    assert_eq!(workspace.read("cargo/bin/cargo-archfit"), installed);
+
+    workspace.write(workflow, "mine");
+    fs::remove_file(workspace.path(action)).unwrap();
+    workspace.run(&["init", "--only-workflow"]).succeeds().logs(&["images.yml, which exists"]);
+    assert!(workspace.read(workflow) == "mine" && workspace.path(action).exists());
 }

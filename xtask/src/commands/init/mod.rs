@@ -1,5 +1,6 @@
 mod needs;
 mod template;
+mod workflow;
 
 use std::path::Path;
 
@@ -11,11 +12,21 @@ use crate::support::{files, progress, tool};
 use crate::workspace::cargo::{Metadata, Package, bins};
 use needs::Needs;
 
-pub(super) fn run(start: &Path, repository: Option<&str>) -> Result<()> {
+#[derive(clap::Args)]
+pub(super) struct Args {
+    /// Write only the GitHub workflow, for a workspace that has its config
+    #[arg(long)]
+    only_workflow: bool,
+}
+
+pub(super) fn run(start: &Path, repository: Option<&str>, args: &Args) -> Result<()> {
     let start = start.canonicalize().with_context(|| format!("cannot open {}", start.display()))?;
     let metadata = Metadata::read(
         start.ancestors().find(|folder| folder.join("Cargo.toml").exists()).unwrap_or(&start),
     )?;
+    if args.only_workflow {
+        return workflow::write(&metadata.workspace_root);
+    }
     let path = metadata.workspace_root.join(config::PATH);
     ensure!(
         !path.exists(),
@@ -43,6 +54,7 @@ pub(super) fn run(start: &Path, repository: Option<&str>) -> Result<()> {
 
     let command = tool::name();
     progress::status("Wrote", path.display());
+    workflow::write(&metadata.workspace_root)?;
     progress::line(format_args!("next: read it, then run `{command} lock` and `{command} images`"));
     Ok(())
 }
