@@ -91,7 +91,7 @@ impl Ci<'_> {
     fn run_steps(&self, steps: &[Step]) -> Result<()> {
         let mut failures = Vec::new();
         for &step in steps {
-            let _step = progress::step("Starting", format_args!("the step {step:?}"));
+            let _step = progress::step("Running", format_args!("the step {step:?}"));
             failures.extend(self.run_step(step).err().map(|error| format!("{step:?}: {error:#}")));
         }
         ensure!(failures.is_empty(), "some steps failed:\n{}", failures.join("\n"));
