@@ -12,6 +12,7 @@ use cargo_metadata::{CompilerMessage, Message};
 use xshell::Cmd;
 
 use crate::config;
+use crate::image::record::first_few;
 use crate::support::hint::hinted;
 use crate::support::progress;
 use crate::workspace::graph::Graph;
@@ -27,6 +28,8 @@ pub(super) struct Artifacts {
     pub crates: BTreeMap<(String, String), PathBuf>,
     /// Where build scripts told the linker to look.
     pub library_folders: BTreeSet<PathBuf>,
+    /// Each build script's `OUT_DIR`, with its crate's name.
+    pub out_dirs: BTreeSet<(String, PathBuf)>,
     /// Where nvcc's script has left the PTX of what they compiled.
     pub kept_ptx: Option<PathBuf>,
 }
@@ -34,7 +37,7 @@ pub(super) struct Artifacts {
 impl Artifacts {
     /// Runs `cargo`, which is a `cargo build`, and takes in what it reports even if it then fails.
     /// Cargo gets `lock` as its stdin, and so holds it even if this process is killed.
-    pub fn build(&mut self, cargo: Cmd, lock: &File) -> Result<()> {
+    pub fn build(&mut self, cargo: Cmd, lock: &File, label: &str) -> Result<()> {
         let format = match std::io::stderr().is_terminal() {
             true => "--message-format=json-diagnostic-rendered-ansi",
             false => "--message-format=json",
@@ -43,11 +46,16 @@ impl Artifacts {
         cargo.stdin(lock.try_clone()?).stdout(Stdio::piped());
         let mut child = cargo.spawn().context("cannot run cargo")?;
         let stdout = child.stdout.take().context("cargo has no stdout")?;
-        let mut hint = None;
+        // Cargo says nothing while a build script runs, except on a terminal.
+        let heartbeat = progress::heartbeat(format!("building {label}"));
+        let (mut hint, mut scripts) = (None, BTreeSet::new());
         for message in Message::parse_stream(BufReader::new(stdout)) {
             match message? {
                 Message::CompilerArtifact(artifact) => {
                     let package = name_and_version(&artifact.package_id.repr);
+                    if artifact.target.is_custom_build() {
+                        scripts.insert(package.0.clone());
+                    }
                     self.crates.insert(package, artifact.manifest_path.into());
                     if let Some(binary) = artifact.executable {
                         self.binaries.insert(artifact.target.name, binary.into());
@@ -59,6 +67,9 @@ impl Artifacts {
                     progress::coloured_line(text.trim_end());
                 }
                 Message::BuildScriptExecuted(script) => {
+                    let (name, _) = name_and_version(&script.package_id.repr);
+                    scripts.remove(&name);
+                    self.out_dirs.insert((name, script.out_dir.into()));
                     for path in script.linked_paths.iter().map(|path| path.as_str()) {
                         let folder = path.strip_prefix("native=").unwrap_or(path);
                         self.library_folders.insert(folder.into());
@@ -66,6 +77,9 @@ impl Artifacts {
                 }
                 _ => {}
             }
+            let names = first_few(scripts.iter().map(String::as_str).collect());
+            heartbeat
+                .say(names.map(|it| format!("build scripts to finish: {it}")).unwrap_or_default());
         }
         if !child.wait()?.success() {
             let message = "Cargo failed; its messages are above";

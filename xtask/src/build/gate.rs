@@ -117,7 +117,7 @@ fn compile(
     let folder = home.join("target").join(cache::key(environment, &target).short());
     let build = cargo()?.args(["build", "--release"]).args(writing_to(&folder)).args(&selection);
     let mut gate = Artifacts::default();
-    gate.build(build, lock)?;
+    gate.build(build, lock, "the gate")?;
     gate.keep_linked(&Graph::linked(cargo()?, &selection)?);
     Ok(gate)
 }

@@ -6,9 +6,10 @@ use anyhow::Result;
 use archfit::catalog::Catalog;
 use serde_json::{Value, json};
 
-use super::skeleton::CA_BUNDLE;
+use super::skeleton;
 use super::stack::Stack;
 use crate::config::{self, Healthcheck, Variant};
+use crate::image::accounts::USERS;
 use crate::image::contents::Contents;
 use crate::image::conventions::{self, BIN_FOLDER, GATE, LAYER_ANNOTATION};
 use crate::image::loader;
@@ -29,6 +30,7 @@ pub(super) fn write(
     checkout: &Checkout,
     base: Option<&Image>,
     stack: &Stack,
+    ca_bundle: Option<&str>,
 ) -> Result<ImageConfig> {
     let image = &variant.image;
     let inherited = base.map(|base| base.config.config.clone()).unwrap_or_default();
@@ -43,7 +45,7 @@ pub(super) fn write(
     let config = RunConfig {
         user: Some(image.user.to_string()),
         exposed_ports: with(&inherited.exposed_ports, &image.ports),
-        env: environment(variant, &inherited, stack.contents()),
+        env: environment(variant, &inherited, stack.contents(), ca_bundle),
         entrypoint: Some(entrypoint),
         cmd: (!cmd.is_empty()).then_some(cmd),
         volumes: with(&inherited.volumes, &image.volumes),
@@ -90,15 +92,24 @@ fn start(image: &config::ImageSettings) -> (Vec<String>, Vec<String>) {
     }
 }
 
-fn environment(variant: &Variant, base: &RunConfig, contents: &Contents) -> Vec<String> {
+fn environment(
+    variant: &Variant,
+    base: &RunConfig,
+    contents: &Contents,
+    ca_bundle: Option<&str>,
+) -> Vec<String> {
     let mut variables: BTreeMap<&str, String> =
         base.variables().into_iter().map(|(name, value)| (name, value.to_owned())).collect();
     // Where NVIDIA's runtime is the default, a base's `all` hands every GPU to a pod that asked for none.
     variables.remove("NVIDIA_VISIBLE_DEVICES");
+    let has_our_account =
+        contents.text(USERS).is_some_and(|it| it.contains(&skeleton::account(variant)));
     let defaults = [
         Some(("PATH", DEFAULT_PATH)),
         Some(("NVIDIA_DRIVER_CAPABILITIES", "compute,utility")),
-        variant.image.ca_certificates.then_some(("SSL_CERT_FILE", CA_BUNDLE)),
+        ca_bundle.map(|path| ("SSL_CERT_FILE", path)),
+        // An engine gives a UID that has no account the home `/`.
+        has_our_account.then_some(("HOME", variant.image.owned_folder())),
     ];
     for (name, value) in defaults.into_iter().flatten() {
         variables.entry(name).or_insert_with(|| value.to_owned());

@@ -13,6 +13,7 @@ use memchr::memmem;
 use rayon::prelude::*;
 use xshell::Shell;
 
+use super::glibc_note;
 use crate::image::contents::{Changes, Reader};
 use crate::oci::{Change, Content, Digest, Kind, Layer, Layout, Node, Tree, file_name};
 use crate::support::hint::{Hinted, hinted};
@@ -133,6 +134,9 @@ fn write(
         files::write(path, &bytes)?;
         if linkage.has_symbols {
             strip(path, name, &toolchain.shared)?;
+        }
+        if file_name(name) == "libc.so.6" {
+            glibc_note::add(path, &bytes, &toolchain.shared)?;
         }
         Ok(Some((name.clone(), Digest::of_file(path)?)))
     };

@@ -44,7 +44,7 @@ pub(super) fn collect(
     variant: &Variant,
     toolchain: &Toolchain,
     compiled: &Compiled,
-    extra_files: &Tree,
+    copied: [&Tree; 2],
 ) -> Result<Libraries> {
     let glibc_folder = toolchain.shared.glibc_folder();
     let prefixes =
@@ -91,7 +91,9 @@ pub(super) fn collect(
     for program in compiled.common.binaries.values() {
         pending.extend(needs(program)?);
     }
-    pending.extend(needs_beyond(extra_files)?);
+    for tree in copied {
+        pending.extend(needs_beyond(tree)?);
+    }
     let mut libraries = Libraries::default();
     for (arch, made) in &compiled.per_arch {
         let is_common = |soname: &str| find(soname, &[]).is_some();

@@ -7,6 +7,7 @@ mod components;
 mod environment;
 mod extra_files;
 mod gate;
+mod glibc_note;
 mod image_config;
 mod kernels;
 mod layers;
@@ -18,6 +19,7 @@ mod pack;
 mod per_arch;
 mod rust;
 mod sccache;
+mod service;
 mod skeleton;
 mod stack;
 
@@ -40,6 +42,7 @@ use kernels::Kernels;
 use layers::LayerCache;
 use layout::Assembled;
 use rust::Compiler;
+use service::Service;
 use stack::Stack;
 
 pub use components::crate_licences;
@@ -119,22 +122,38 @@ impl<'a> Builder<'a> {
         let base = base::fetch(paths, variant, lock, self.engine)?;
         let compiled = self.compiler.compile(variant, toolchain)?;
 
-        let _step = progress::step("Assembling", variant.label());
+        let step = progress::step("Assembling", variant.label());
         let mut binaries = per_arch::tree(&compiled);
         for (name, path) in &compiled.common.binaries {
             binaries.insert(format!("{BIN_FOLDER}/{name}"), Node::program(path.clone()));
         }
-        let mut stack = Stack::new(&self.layers, self.reader, toolchain, base.as_ref())?;
-        let image = Surroundings { variant, base: stack.contents(), binaries: &binaries };
+        let mut stack = Stack::new(&self.layers, self.reader, toolchain, base.as_ref(), &step)?;
+        let image = Surroundings {
+            variant,
+            base: stack.contents(),
+            binaries: &binaries,
+            compiled: &compiled,
+        };
         let checkout = std::ptr::eq(project, self.original).then_some(&self.checkout);
         let extra_files = extra_files::collect(paths, checkout, toolchain, &image)?;
-        let libraries = libraries::collect(variant, toolchain, &compiled, &extra_files)?;
+        let Service { time_zones, certificates, tools, ca_bundle, warnings } =
+            Service::collect(plan, &compiled, stack.contents())?;
+        warn_once(&mut self.warnings, warnings.into_iter().map(|it| variant.mark(it)).collect());
+        let libraries = libraries::collect(variant, toolchain, &compiled, [&extra_files, &tools])?;
         binaries.0.extend(libraries.of_builds.0);
-        let shipped = [&libraries.glibc, &libraries.shared, &libraries.own, &extra_files];
+        let shipped = [
+            &libraries.glibc,
+            &libraries.shared,
+            &libraries.own,
+            &extra_files,
+            &time_zones,
+            &certificates,
+            &tools,
+        ];
         let components =
             components::describe(&shipped, &compiled, toolchain, lock, &mut self.known_crates)?;
-        let trees = [&binaries, &libraries.own].map(Tree::clone);
-        let own_files = own_code::compiled_in(&paths.target, &trees.each_ref());
+        let trees = [&binaries, &libraries.own, &extra_files].map(Tree::clone);
+        let own_files = own_code::compiled_in(&paths.work(), &trees.each_ref());
         let builds = compiled.per_arch.values().chain([&compiled.common]);
         let kept_ptx =
             builds.filter_map(|build| build.kept_ptx.as_ref()).chain(kernels.ptx_folders());
@@ -146,6 +165,9 @@ impl<'a> Builder<'a> {
 
         // From what changes least to what changes most, so that variants and releases share layers.
         stack.push("system", skeleton::system(libraries.glibc, stack.contents(), variant))?;
+        stack.push("time zones", time_zones)?;
+        stack.push("certificates", certificates)?;
+        stack.push("tools", tools)?;
         stack.push_libraries("libraries", libraries.shared)?;
         stack.push_libraries("variant libraries", libraries.own)?;
         stack.push("user", skeleton::user(variant, stack.contents()))?;
@@ -175,6 +197,7 @@ impl<'a> Builder<'a> {
             &self.checkout,
             base.as_ref(),
             &stack,
+            ca_bundle,
         )?;
         config.config.labels.insert(OWN_CODE_LABEL.to_owned(), serde_json::to_string(&own_code)?);
         pack.write_to(&project.paths.pack(variant))?;

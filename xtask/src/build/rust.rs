@@ -137,7 +137,7 @@ impl<'a> Compiler<'a> {
         clean(in_folder("clean")?.args(["--target", target]), sources.stale_packages()?)?;
         sources.start_build()?;
         let mut artifacts = Artifacts::default();
-        let result = artifacts.build(in_folder("build")?.args(arguments), &lock);
+        let result = artifacts.build(in_folder("build")?.args(arguments), &lock, &variant.label());
         let packages = artifacts.crates.iter().map(|((name, _), manifest)| (&**name, &**manifest));
         sources.end_build(packages, result.is_ok().then_some(artifacts.binaries.values()))?;
         self.deactivate()?;
@@ -149,6 +149,8 @@ impl<'a> Compiler<'a> {
         artifacts.keep_linked(&linked);
         artifacts.kept_ptx = Some(folder.join(PTX_FOLDER));
         artifacts.library_folders = artifacts.library_folders.iter().map(moved).collect();
+        artifacts.out_dirs =
+            artifacts.out_dirs.iter().map(|(name, it)| (name.clone(), moved(it))).collect();
         // A build with other features writes its binaries over these.
         let kept = folder.join("archfit-binaries").join(key.short());
         files::create_folder(&kept)?;

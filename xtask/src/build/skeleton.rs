@@ -10,9 +10,6 @@ use crate::image::conventions::{BIN_FOLDER, LICENCE_FOLDER, LOADER_CACHE, SYSTEM
 use crate::oci::{Node, Tree};
 use crate::platform::System;
 
-const HOME: &str = "/home/app";
-pub(super) const CA_BUNDLE: &str = "/etc/ssl/certs/ca-certificates.crt";
-
 /// Adds to `glibc` what a container and the NVIDIA runtime expect, where a base does not have it.
 pub(super) fn system(glibc: Tree, below: &Contents, variant: &Variant) -> Tree {
     let mut expected = vec![
@@ -63,19 +60,22 @@ pub(super) fn user(variant: &Variant, below: &Contents) -> Tree {
     };
 
     let mut tree = Tree::default();
-    let is_new = lacks(&passwd, uid);
-    tree.insert(
-        "/etc/passwd",
-        with(&passwd, is_new, format!("app:x:{uid}:{gid}::{HOME}:/sbin/nologin\n")),
-    );
+    tree.insert("/etc/passwd", with(&passwd, lacks(&passwd, uid), account(variant) + "\n"));
     tree.insert("/etc/group", with(&group, lacks(&group, gid), format!("app:x:{gid}:\n")));
     let folders =
         variant.image.volumes.iter().map(String::as_str).chain([variant.image.owned_folder()]);
     // /tmp stays everyone's.
-    for folder in folders.chain(is_new.then_some(HOME)).filter(|&folder| folder != "/tmp") {
-        tree.insert(folder, Node::Folder { mode: 0o755, uid, gid });
+    for folder in folders.filter(|&folder| folder != "/tmp") {
+        // OpenShift runs an image under any UID, but always in group 0.
+        tree.insert(folder, Node::Folder { mode: 0o775, uid, gid: 0 });
     }
     tree
+}
+
+/// Its home is the data folder, so that `~/.cache` is on the volume, where a read-only root has one.
+pub(super) fn account(variant: &Variant) -> String {
+    let config::User { uid, gid } = variant.image.user;
+    format!("app:x:{uid}:{gid}::{}:/sbin/nologin", variant.image.owned_folder())
 }
 
 /// Whether the image will have a folder at `path`, for a caller that cannot wait to see.
@@ -92,7 +92,6 @@ pub(super) fn will_be_folder(variant: &Variant, path: &str) -> bool {
         SYSTEM_LIBRARY_FOLDER,
         LICENCE_FOLDER,
         DEFAULT_FOLDER,
-        HOME,
         variant.image.owned_folder(),
     ];
     let mut folders = ours.into_iter().chain(variant.image.volumes.iter().map(String::as_str));

@@ -9,6 +9,7 @@ use crate::image::contents::{Contents, Reader};
 use crate::image::conventions::LAYER_ANNOTATION;
 use crate::oci::spec::{self, Descriptor};
 use crate::oci::{Content, Image, Kind, Layer, Layout, Node, Tree, file_name};
+use crate::support::progress::Step;
 use crate::toolchain::Toolchain;
 
 /// A library of this size gets a layer of its own, which every image with that library can share.
@@ -23,6 +24,7 @@ pub(super) struct Stack<'a> {
     /// Each with the layout that holds its blob.
     layers: Vec<(Layout, Layer)>,
     contents: Contents,
+    step: &'a Step,
 }
 
 impl<'a> Stack<'a> {
@@ -31,9 +33,16 @@ impl<'a> Stack<'a> {
         reader: &'a Reader,
         toolchain: &'a Toolchain,
         base: Option<&Image>,
+        step: &'a Step,
     ) -> Result<Self> {
-        let mut stack =
-            Self { cache, reader, toolchain, layers: Vec::new(), contents: Contents::default() };
+        let mut stack = Self {
+            cache,
+            reader,
+            toolchain,
+            layers: Vec::new(),
+            contents: Contents::default(),
+            step,
+        };
         if let Some(base) = base {
             stack.contents = reader.image(base)?;
             for mut layer in base.layers() {
@@ -60,6 +69,7 @@ impl<'a> Stack<'a> {
         if tree.0.is_empty() {
             return Ok(());
         }
+        self.step.reporter()(format!("the layer of {name}"));
         let tree = self.fit_onto_lower_layers(tree);
         let (layout, mut layer, changes) = self.cache.get(tree, self.toolchain, self.reader)?;
         self.contents.apply(&changes);

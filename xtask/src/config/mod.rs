@@ -32,6 +32,10 @@ pub use values::{Arch, OtherLock, User};
 /// Where a workspace keeps its config.
 pub const PATH: &str = "docker/images.yaml";
 pub const SCHEMA: u64 = 1;
+/// The package with Mozilla's bundle.
+pub const CERTIFICATES: &str = "ca-certificates";
+/// In `image.files`, a crate's name and `}` follow it.
+pub const OUT_DIR: &str = "${out-dir:";
 
 #[derive(Clone, Debug)]
 pub struct Config {
@@ -113,7 +117,11 @@ pub struct ImageSettings {
     pub healthcheck: Option<Healthcheck>,
     pub stop_signal: Option<String>,
     pub files: Vec<ExtraFile>,
-    pub ca_certificates: bool,
+    /// Packages whose programs go on `PATH`.
+    pub tools: Vec<Spec>,
+    /// With `None`, they ship if something in the image speaks TLS.
+    pub ca_certificates: Option<bool>,
+    pub time_zones: bool,
     pub max_size: Option<ByteSize>,
 }
 
@@ -159,12 +167,20 @@ impl ImageSettings {
     }
 }
 
+impl ExtraFile {
+    /// The crate whose build script made it, and its path in that script's `OUT_DIR`.
+    pub fn made_by(&self) -> Option<(&str, &str)> {
+        let (name, below) = self.from.strip_prefix(OUT_DIR)?.split_once('}')?;
+        Some((name, below.trim_start_matches('/')))
+    }
+}
+
 impl Variant {
     /// Whether it lists packages beyond those that its other settings imply.
     pub fn has_own_packages(&self) -> bool {
-        self.packages.iter().any(|spec| {
-            !["cuda-nvcc-impl", "cuda-version", "ca-certificates"].contains(&&*spec.package)
-        })
+        self.packages
+            .iter()
+            .any(|spec| !["cuda-nvcc-impl", "cuda-version", CERTIFICATES].contains(&&*spec.package))
     }
 
     /// The fatbins that its pack must hold, each with its source. `None` is the probe's.

@@ -107,7 +107,9 @@ pub(super) struct Image {
     pub healthcheck: Option<Healthcheck>,
     pub stop_signal: Option<Text>,
     pub files: Vec<ExtraFile>,
+    pub tools: Vec<Spec>,
     pub ca_certificates: Option<bool>,
+    pub time_zones: Option<bool>,
     pub max_size: Option<ByteSize>,
 }
 

@@ -39,9 +39,13 @@ pub enum Role {
     Rust,
     /// Runs the image where the building machine cannot.
     Emulator,
+    /// `image.tools`, which run in the image.
+    Image,
+    /// Mozilla's bundle, which `lock` adds for a TLS client. A lock is whole without it.
+    Certificates,
 }
 
-/// One set of tools, for building on `host`.
+/// One set of tools, to run on `host`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Tools {
     pub role: Role,
@@ -70,6 +74,10 @@ pub(super) fn assign(
                 .chain(&file.build_packages)
                 .collect();
             separate(variant, shared, &listed, &hosts);
+        }
+        if !variant.image.tools.is_empty() {
+            let specs = variant.image.tools.clone();
+            variant.tools.push(Tools { role: Role::Image, host: variant.target, specs });
         }
         let Some(version) = rust else { continue };
         for host in hosts {
@@ -173,6 +181,8 @@ impl fmt::Display for Role {
             Self::Toolkit => "the toolkit",
             Self::Rust => "Rust",
             Self::Emulator => "the emulator",
+            Self::Image => "`image.tools`",
+            Self::Certificates => "the CA bundle",
         })
     }
 }

@@ -197,8 +197,8 @@ fn merge(
     }
     let mut packages = [&own.packages[..], &own.build_packages].concat();
     packages.extend(with_defaults(Vec::new(), &implied));
-    if image.ca_certificates {
-        packages = with_defaults(packages, &["ca-certificates".to_owned()]);
+    if image.ca_certificates == Some(true) {
+        packages = with_defaults(packages, &[super::CERTIFICATES.to_owned()]);
     }
     Variant {
         name,
@@ -256,7 +256,9 @@ fn merge_image(shared: &schema::Image, own: &schema::Image) -> ImageSettings {
             .or(shared.stop_signal.as_ref())
             .map(|text| text.0.clone()),
         files: [&shared.files[..], &own.files].concat(),
-        ca_certificates: own.ca_certificates.or(shared.ca_certificates).unwrap_or(false),
+        tools: [&shared.tools[..], &own.tools].concat(),
+        ca_certificates: own.ca_certificates.or(shared.ca_certificates),
+        time_zones: own.time_zones.or(shared.time_zones).unwrap_or(true),
         max_size: own.max_size.or(shared.max_size),
     }
 }
@@ -285,7 +287,8 @@ fn check_merged(
     }
     let settings =
         variant.cargo.env.iter().map(|(name, value)| (vec!["cargo", "env", name], value));
-    let sources = variant.image.files.iter().map(|file| (vec!["image", "files"], &file.from));
+    let sources = variant.image.files.iter().filter(|file| file.made_by().is_none());
+    let sources = sources.map(|file| (vec!["image", "files"], &file.from));
     for (path, value) in settings.chain(sources) {
         if PLACEHOLDERS
             .iter()
@@ -295,7 +298,11 @@ fn check_merged(
             let is_shared = file.cargo.env.values().any(|text| text.0 == *value)
                 || file.image.files.iter().any(|file| file.from == *value);
             let path = if is_shared { path } else { [&["variants", key][..], &path].concat() };
-            let hint = format!("there are {}", PLACEHOLDERS.join(", "));
+            let hint = format!(
+                "there are {}, and a `from` can start with {}CRATE}}",
+                PLACEHOLDERS.join(", "),
+                super::OUT_DIR
+            );
             return Err(document.error(
                 &path,
                 format!("`{value}` has an unknown placeholder"),

@@ -1,5 +1,6 @@
 //! Everything that pins a build: reading and writing the locks, and checking them offline.
 
+pub mod certificates;
 mod conda;
 mod crates;
 pub mod links;
@@ -13,7 +14,7 @@ mod tools;
 
 use std::collections::BTreeSet;
 
-use crate::config;
+use crate::config::{self, Config, Variant};
 use crate::support::finding::Finding;
 use crate::workspace::Project;
 
@@ -32,11 +33,15 @@ pub fn check(project: &Project) -> Vec<Finding> {
     [locks, crates, narrowing::check(project), missing_inputs(project)].concat()
 }
 
-/// Whether the native locks fit the config and each other.
-pub fn are_current(project: &Project) -> bool {
-    // No solve would mend a `may-differ` pattern that is idle.
-    let used = project.config.may_differ.iter().collect();
-    !native::check(&project.config, &project.paths, used).iter().any(Finding::is_error)
+/// Whether solving `variant` again would change nothing that its own settings ask for.
+pub fn is_current(project: &Project, variant: &Variant, lock: &Lock) -> bool {
+    native::check_one(variant, lock).is_empty()
+        && certificates::to_pin(&project.paths.root, variant, lock).is_none()
+}
+
+/// Whether a set of native locks fit each other.
+pub fn agree(config: &Config, locks: &[(&Variant, Lock)]) -> bool {
+    !native::check_together(config, locks, BTreeSet::new()).iter().any(Finding::is_error)
 }
 
 /// Found here, so that nothing is downloaded for a build that cannot finish.

@@ -18,7 +18,7 @@ use archfit::binary::gpu_libraries;
 pub(super) fn check<'a>(
     config: &'a Config,
     paths: &Paths,
-    mut used: BTreeSet<&'a String>,
+    used: BTreeSet<&'a String>,
 ) -> Vec<Finding> {
     let mut findings = Vec::new();
     let mut locks = Vec::new();
@@ -26,12 +26,7 @@ pub(super) fn check<'a>(
         let path = paths.lock(variant);
         let own = match Lock::read(&path) {
             Ok(lock) => {
-                let own = [
-                    against_config(variant, &lock),
-                    completeness(variant, &lock),
-                    platforms::tools(variant, &lock),
-                ];
-                let own = own.into_iter().flatten().chain(cuda_in_cpu(variant, &lock)).collect();
+                let own = check_one(variant, &lock);
                 locks.push((variant, lock));
                 own
             }
@@ -42,11 +37,27 @@ pub(super) fn check<'a>(
         };
         findings.extend(own.into_iter().map(|finding| variant.mark(finding)));
     }
+    [findings, check_together(config, &locks, used)].concat()
+}
+
+pub(super) fn check_one(variant: &Variant, lock: &Lock) -> Vec<Finding> {
+    [against_config, completeness, platforms::tools, cuda_in_cpu]
+        .iter()
+        .flat_map(|check| check(variant, lock))
+        .collect()
+}
+
+pub(super) fn check_together<'a>(
+    config: &'a Config,
+    locks: &[(&Variant, Lock)],
+    mut used: BTreeSet<&'a String>,
+) -> Vec<Finding> {
+    let mut findings = Vec::new();
     for target in System::ALL {
-        findings.extend(shared_everywhere(&locks, target));
+        findings.extend(shared_everywhere(locks, target));
     }
-    findings.extend(platforms::agreement(config, &locks, &mut used));
-    findings.extend(agreement(config, &locks, used));
+    findings.extend(platforms::agreement(config, locks, &mut used));
+    findings.extend(agreement(config, locks, used));
     findings
 }
 

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use wildmatch::WildMatch;
 
 use super::native::relock;
-use crate::config::{Config, Variant};
+use crate::config::{Config, Role, Variant};
 use crate::locks::{Lock, LockedTools, Package};
 use crate::platform::System;
 use crate::support::finding::Finding;
@@ -117,7 +117,8 @@ pub(super) fn tools(variant: &Variant, lock: &Lock) -> Vec<Finding> {
         }
         problems.extend(misplaced(&locked.packages, wanted.host));
     }
-    if problems.is_empty() && lock.tools.len() != variant.tools.len() {
+    let asked_for = lock.tools.iter().filter(|tools| tools.role != Role::Certificates);
+    if problems.is_empty() && asked_for.count() != variant.tools.len() {
         problems
             .push("the lock is stale: it has tools that the config no longer asks for".to_owned());
     }

@@ -38,7 +38,6 @@ pub fn older<'a>(one: &'a Package, other: &'a Package) -> &'a Package {
     if version(one) <= version(other) { one } else { other }
 }
 
-/// A solved environment, which later solves can be pinned to.
 pub struct Solution {
     records: Vec<RepoDataRecord>,
     /// The packages that a GPU variant names and got without CUDA, though they have a build with it.
@@ -75,22 +74,17 @@ impl Solver {
         Self { system, limits: limits.to_vec(), ..self.clone() }
     }
 
-    /// Keeps every package of `pinned`. Those of `preferred` stay as they are unless the specs forbid it.
-    pub fn solve(
-        &self,
-        specs: &[Spec],
-        pinned: Option<&Solution>,
-        preferred: &[Package],
-    ) -> Result<Solution> {
-        self.solve_for(None, specs, pinned, preferred)
+    /// The packages of `preferred` stay as they are unless the specs forbid it.
+    pub fn solve(&self, specs: &[Spec], preferred: &[Package]) -> Result<Solution> {
+        self.solve_for(None, specs, &[], preferred)
     }
 
-    /// With a `gpu`, conda-forge's CUDA builds can be chosen too.
+    /// Keeps every package of `pinned`. With a `gpu`, conda-forge's CUDA builds can be chosen too.
     pub fn solve_for(
         &self,
         gpu: Option<Gpu>,
         named: &[Spec],
-        pinned: Option<&Solution>,
+        pinned: &[Package],
         preferred: &[Package],
     ) -> Result<Solution> {
         let specs: Vec<MatchSpec> = named.iter().map(Spec::match_spec).collect::<Result<_>>()?;
@@ -116,8 +110,9 @@ impl Solver {
                 !lacks_cuda(&package.name, &package.file) || gpu.own_pins.contains(package)
             })
         };
-        let pinned: Vec<&RepoDataRecord> =
-            pinned.iter().flat_map(|solution| &solution.records).collect();
+        let pinned: HashSet<(&str, String)> =
+            pinned.iter().map(|package| (&*package.name, package.file.clone())).collect();
+        let pinned = Vec::from_iter(records().filter(|it| pinned.contains(&name_and_file(it))));
         // Reversed, so that the first of a name is the one that stays.
         let mut files: HashMap<&str, &str> = (preferred.iter().rev().filter(may_stay))
             .map(|package| (&*package.name, &*package.file))
@@ -214,6 +209,7 @@ impl Solution {
 pub(super) fn install(
     packages: &[&Package],
     prefix: &Path,
+    prefix_in_files: &Path,
     system: System,
     cache: &Path,
     report: impl Fn(String) + Send + Sync + 'static,
@@ -224,6 +220,7 @@ pub(super) fn install(
         .with_download_client(mirror::client()?)
         .with_package_cache(PackageCache::new(cache.join("packages")))
         .with_target_platform(system.conda_subdir.parse()?)
+        .with_alternative_target_prefix(prefix_in_files)
         .with_execute_link_scripts(false)
         .with_reporter(Counter { done: AtomicUsize::new(0), total: records.len(), report });
     Runtime::new()?.block_on(installer.install(prefix, records))?;

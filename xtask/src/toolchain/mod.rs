@@ -25,8 +25,9 @@ use crate::support::hint::{Explain, hinted};
 use crate::support::size::ByteSize;
 use crate::support::{cache, files, progress, tool};
 
-pub use conda::{Gpu, Solution, Solver, older};
+pub use conda::{Gpu, Solver, older};
 pub use kit::Kit;
+pub use tools::TOOLS_FOLDER;
 
 /// gcc's built-in specs. conda-forge's own would write the prefix into every binary's RPATH.
 const PLAIN_SPECS: &str = "archfit.specs";
@@ -48,6 +49,8 @@ pub struct Toolchain {
     pub shared: Prefix,
     /// The variant's own packages, a GPU variant's toolkit among them.
     pub own: Option<Prefix>,
+    /// What only ships, and no build sees.
+    pub for_image: BTreeMap<Role, Prefix>,
 }
 
 /// What the installer recorded about a package.
@@ -94,13 +97,25 @@ impl Toolchain {
                 lock,
             )
         };
-        Ok(Self { shared, own: has_own.then(install).transpose()? })
+        let mut for_image = BTreeMap::new();
+        for role in [Role::Image, Role::Certificates] {
+            if let Some(tools) = lock.tools_for(role, variant.target) {
+                for_image.insert(role, Prefix::install_for_image(tools, variant.target)?);
+            }
+        }
+        Ok(Self { shared, own: has_own.then(install).transpose()?, for_image })
     }
 
     /// The variant's own first, and the tools last.
     pub fn prefixes(&self) -> impl Iterator<Item = &Prefix> {
         let libraries = || self.own.iter().chain([&self.shared]);
-        libraries().chain(libraries().flat_map(|prefix| prefix.tools.values()))
+        let tools = libraries().flat_map(|prefix| prefix.tools.values());
+        libraries().chain(tools).chain(self.for_image.values())
+    }
+
+    /// The first of the prefixes' own files or folders at `path`.
+    pub fn find(&self, path: &str) -> Option<PathBuf> {
+        self.prefixes().find_map(|prefix| prefix.folder.join(path).canonicalize().ok())
     }
 }
 
@@ -123,8 +138,19 @@ impl Prefix {
         host: System,
         target: System,
     ) -> Result<Self> {
+        Self::install_as(None, label, packages, host, target)
+    }
+
+    /// Files that name their own folder will name `other_folder` instead.
+    fn install_as(
+        other_folder: Option<&str>,
+        label: &str,
+        packages: &[&Package],
+        host: System,
+        target: System,
+    ) -> Result<Self> {
         let cache = cache::folder()?;
-        let hashes: Vec<&str> = packages.iter().map(|package| &*package.sha256).collect();
+        let hashes = Vec::from_iter(packages.iter().map(|it| &*it.sha256).chain(other_folder));
         files::create_folder(&cache)?;
         // Without symlinks, so that a library's real path shows which prefix it is in.
         let folder =
@@ -138,15 +164,18 @@ impl Prefix {
                 "Installing",
                 format_args!("{label} ({} packages, {size})", packages.len()),
             );
-            conda::install(packages, &prefix.folder, host, &cache, step.reporter()).explain(
-                || {
+            let named = other_folder.map_or(&*prefix.folder, Path::new);
+            conda::install(packages, &prefix.folder, named, host, &cache, step.reporter())
+                .explain(|| {
                     hinted(
                         format!("cannot install {label}"),
                         format!("run it again; behind a mirror, set {}", mirror::VARIABLE),
                     )
-                },
-            )?;
-            prefix.add_compiler_aids()
+                })?;
+            if other_folder.is_none() {
+                prefix.add_compiler_aids()?;
+            }
+            Ok(())
         })?;
         Ok(prefix)
     }
@@ -240,9 +269,7 @@ impl Prefix {
             return Ok(origins);
         }
         for package in lock.all_packages() {
-            let record =
-                format!("conda-meta/{}-{}-{}.json", package.name, package.version, package.build());
-            let Ok(json) = fs::read(self.folder.join(record)) else { continue };
+            let Ok(json) = fs::read(self.record_of(package)) else { continue };
             let Installed { extracted_package_dir, paths_data } = serde_json::from_slice(&json)?;
             for file in paths_data.paths.into_iter().filter(|it| wanted.contains(&*it.path)) {
                 let origin = Origin {
@@ -254,6 +281,16 @@ impl Prefix {
             }
         }
         files::write(&memo, &serde_json::to_vec(&origins)?).map(|()| origins)
+    }
+
+    /// What `package` installed, by path below this prefix.
+    pub fn files_of(&self, package: &Package) -> Result<Vec<PathBuf>> {
+        let record: Installed = serde_json::from_slice(&files::read(&self.record_of(package))?)?;
+        Ok(record.paths_data.paths.into_iter().map(|file| file.path).collect())
+    }
+
+    fn record_of(&self, package @ Package { name, version, .. }: &Package) -> PathBuf {
+        self.folder.join(format!("conda-meta/{name}-{version}-{}.json", package.build()))
     }
 
     pub fn holds(&self, path: &Path) -> bool {

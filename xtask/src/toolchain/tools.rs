@@ -9,17 +9,20 @@ use archfit::gpu::CudaVersion;
 use xshell::{Cmd, Shell};
 
 use super::Prefix;
-use crate::config::{self, Role, Variant};
+use crate::config::{self, Role, Tools, Variant};
 use crate::locks::{Lock, LockedTools};
 use crate::platform::System;
 use crate::support::hint::hinted;
 use crate::support::{cache, files, tool};
 
+/// In an image: the packages of `image.tools`, with libraries of their own.
+pub const TOOLS_FOLDER: &str = "/opt/tools";
 /// Where nvcc looks when its host compiler is for Arm. A package would bring the second.
 const ARM_TOOLKIT_FOLDERS: [&str; 2] = ["aarch64-linux", "sbsa-linux"];
 
 pub(super) fn check_host(host: System, variant: &Variant) -> Result<()> {
     let (target, path, tool) = (variant.target, config::PATH, tool::name());
+    let compiles_here = |tools: &Tools| tools.role == Role::Compiler && tools.host == host;
     ensure!(
         host.builds_for(target),
         hinted(
@@ -28,7 +31,7 @@ pub(super) fn check_host(host: System, variant: &Variant) -> Result<()> {
         )
     );
     ensure!(
-        target == System::DEFAULT || variant.tools.iter().any(|tools| tools.host == host),
+        target == System::DEFAULT || variant.tools.iter().any(compiles_here),
         hinted(
             format!("no compiler that runs on {host} is locked for {}", variant.label()),
             format!("add {host} to `build-on` in {path}, then run `{tool} lock`")
@@ -45,6 +48,12 @@ impl Prefix {
             role => format!("{role} for {image}"),
         };
         Self::install(&label, &Vec::from_iter(&tools.packages), host, target)
+    }
+
+    /// Those that ship, installed as if this prefix were the folder that they have in the image.
+    pub(super) fn install_for_image(tools: &LockedTools, image: System) -> Result<Self> {
+        let (label, packages) = (tools.role.to_string(), Vec::from_iter(&tools.packages));
+        Self::install_as(Some(TOOLS_FOLDER), &label, &packages, image, image)
     }
 
     pub(super) fn with_tools(mut self, roles: &[Role], host: System, lock: &Lock) -> Result<Self> {

@@ -16,6 +16,7 @@ mod per_arch;
 mod runtime;
 mod secrets;
 mod server;
+mod service;
 mod shipped;
 mod smoke;
 #[path = "../support/mod.rs"]

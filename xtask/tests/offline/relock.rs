@@ -130,3 +130,17 @@ fn a_lock_that_cannot_be_read_is_named_and_left() {
         lock(&workspace, &[]).succeeds();
     }
 }
+
+#[test]
+fn only_the_variant_that_changed_is_solved() {
+    let workspace = workspace();
+    let solved = || {
+        let log = lock(&workspace, &[]).succeeds().stderr;
+        Vec::from_iter(log.lines().filter_map(|it| it.trim().strip_prefix("Solving "))).join(", ")
+    };
+    assert_eq!(solved(), "the shared packages, cpu, cuda");
+    workspace.edit("docker/images.yaml", "[80], packages: [boost", "[80], packages: [boost, extra");
+    assert_eq!(solved(), "cuda");
+    workspace.edit("docker/images.yaml", "variants:", "packages: [extra]\nvariants:");
+    assert_eq!(solved(), "the shared packages, cpu, cuda");
+}

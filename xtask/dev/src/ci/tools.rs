@@ -37,7 +37,7 @@ pub(super) fn write_lock(root: &Path, host: System) -> Result<()> {
     for (name, specs, path) in
         [("test-tools", specs()?, TOOLS_LOCK), ("sccache", vec!["sccache".parse()?], SCCACHE_LOCK)]
     {
-        let packages = solver.solve(&specs, None, &[])?.packages()?;
+        let packages = solver.solve(&specs, &[])?.packages()?;
         Lock::new(name, host, &[], &specs, packages).write(&root.join(path))?;
     }
     Ok(())

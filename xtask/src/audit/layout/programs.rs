@@ -1,5 +1,7 @@
 //! Every program that the config names is there, and the kernel could start it.
 
+use std::path::Path;
+
 use indexmap::IndexSet;
 
 use super::{Recipe, Subject, rebuild};
@@ -8,6 +10,7 @@ use crate::image::conventions::GATE;
 use crate::image::start::{self, MOST_INTERPRETERS};
 use crate::oci::file_name;
 use crate::support::finding::{Finding, Severity};
+use crate::toolchain::TOOLS_FOLDER;
 
 const ADD_IT: &str =
     "add it with `cargo.bins` or `image.files`; without a `base` there is no shell";
@@ -36,12 +39,14 @@ pub(super) fn check(subject: &Subject, recipe: &Recipe) -> Vec<Finding> {
             }
         }
     }
-    // Nothing says that the other scripts on PATH are ever run, so they get only a warning.
+    // Nothing says that the other scripts on PATH are ever run, so they get only a warning. A
+    // tool's, such as curl-config, get none.
     for (path, file) in recipe.own_contents.files() {
         let is_on_path = || find(subject, file_name(path)).is_some_and(|found| found == path);
         if (file.script.is_some() || file.findings.binary().is_some())
             && file.linked_elf().is_none()
             && !checked.contains(path)
+            && !Path::new(path).starts_with(TOOLS_FOLDER)
             && is_on_path()
         {
             let finding = obstacle(subject, path, MOST_INTERPRETERS);

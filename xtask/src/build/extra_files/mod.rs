@@ -11,7 +11,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 
 use super::environment::expand;
-use super::skeleton::{self, CA_BUNDLE};
+use super::rust::Compiled;
+use super::skeleton;
 use crate::config::{ExtraFile, Variant};
 use crate::image::contents::Contents;
 use crate::oci::{Content, Kind, Node, Tree};
@@ -30,6 +31,7 @@ pub(super) struct Surroundings<'a> {
     pub variant: &'a Variant,
     pub base: &'a Contents,
     pub binaries: &'a Tree,
+    pub compiled: &'a Compiled,
 }
 
 /// The files that somebody has already chosen: those in the commit, in a locked package, or named
@@ -63,18 +65,15 @@ pub(super) fn collect(
     image: &Surroundings,
 ) -> Result<Tree> {
     let mut files = ExtraFiles { tree: Tree::default() };
-    if image.variant.image.ca_certificates {
-        let mut bundles = toolchain.prefixes().map(|prefix| prefix.folder.join("ssl/cacert.pem"));
-        let bundle = bundles.find(|path| path.exists());
-        let bundle = bundle.context("the lock has no ca-certificates")?.canonicalize()?;
-        files.tree.insert(CA_BUNDLE, file_node(&bundle)?);
-    }
     let entries = &image.variant.image.files;
-    let from = |entry: &ExtraFile| paths.root.join(expand(&entry.from, &paths.root, toolchain));
-    let named = entries.iter().flat_map(|entry| from(entry).canonicalize()).collect();
+    let from = |entry: &ExtraFile| match entry.made_by() {
+        Some((name, below)) => Ok(out_dir(image.compiled, name)?.join(below)),
+        None => anyhow::Ok(paths.root.join(expand(&entry.from, &paths.root, toolchain))),
+    };
+    let named = entries.iter().filter_map(|entry| from(entry).ok()?.canonicalize().ok()).collect();
     let vouched = Vouched { tracked: checkout.map(Checkout::tracked), toolchain, named };
     for entry in entries {
-        let added = files.add(paths, &vouched, image, entry, &from(entry));
+        let added = from(entry).and_then(|from| files.add(paths, &vouched, image, entry, &from));
         added.with_context(|| format!("cannot add {} to the image", entry.from))?;
     }
     if let Some(path) = files.tree.0.keys().find(|path| image.binaries.0.contains_key(*path)) {
@@ -84,6 +83,28 @@ pub(super) fn collect(
         ));
     }
     Ok(files.tree)
+}
+
+/// Where the build script of the crate `name` wrote.
+fn out_dir<'a>(compiled: &'a Compiled, name: &str) -> Result<&'a Path> {
+    let all = &compiled.common.out_dirs;
+    let mut folders = all.iter().filter(|(own, _)| own == name).map(|(_, folder)| folder);
+    let (problem, hint) = match (folders.next(), folders.next()) {
+        (Some(folder), None) => return Ok(folder),
+        (Some(_), _) => (
+            "ran more than once",
+            "depend on one version of it, and not also in a build script".to_owned(),
+        ),
+        _ if !compiled.per_arch.is_empty() => (
+            "runs once for each arch",
+            "use `one-per-arch` in place of `cargo.per-arch`".to_owned(),
+        ),
+        _ => {
+            let names = Vec::from_iter(all.iter().map(|(name, _)| &**name));
+            ("is not part of this build", format!("these crates have one: [{}]", names.join(", ")))
+        }
+    };
+    bail!(hinted(format!("a build script of `{name}` {problem}"), hint))
 }
 
 impl ExtraFiles {
@@ -96,7 +117,11 @@ impl ExtraFiles {
         from: &Path,
     ) -> Result<()> {
         let real = from.canonicalize().explain(|| {
-            hinted("it cannot be opened", "`image.files` takes paths from the workspace's root")
+            let hint = match entry.made_by() {
+                Some(_) => format!("the build script did not write {}", from.display()),
+                None => "`image.files` takes paths from the workspace's root".to_owned(),
+            };
+            hinted("it cannot be opened", hint)
         })?;
         let to = &entry.to.path;
         if !real.is_dir() {
@@ -175,7 +200,7 @@ impl Surroundings<'_> {
 }
 
 /// Of a file's mode only the executable bit counts, as in git.
-fn file_node(path: &Path) -> Result<Node> {
+pub(super) fn file_node(path: &Path) -> Result<Node> {
     let is_program = path.metadata()?.permissions().mode() & 0o100 != 0;
     let mode = if is_program { 0o755 } else { 0o644 };
     Ok(Node::File { mode, content: Content::File(path.to_owned()) })

@@ -7,19 +7,28 @@ use anyhow::Result;
 
 use super::solve::{Request, Solved};
 use crate::config::{Config, Spec, Variant};
-use crate::locks::Lock;
 use crate::locks::platforms::{Difference, differences};
+use crate::locks::{self, Lock};
 use crate::platform::System;
 use crate::support::cache;
 use crate::toolchain::{Solver, older};
+use crate::workspace::Project;
 
-/// Where no versions agree, it gives the locks that do not, for their check to name the packages.
+/// The locks of `current` are not solved again, if the others can be fitted to them. Where no
+/// versions agree, it gives the locks that do not, for their check to name the packages.
 pub(super) fn solve<'a>(
-    config: &'a Config,
+    project: &'a Project,
     mut earlier: Vec<(&'a Variant, Lock)>,
+    current: &[(&'a Variant, Lock)],
 ) -> Result<Solved<'a>> {
-    let solver = &Solver::new(&cache::folder()?, System::DEFAULT)?;
-    let request = Request { config, solver, earlier: &earlier, limits: &[] };
+    let (config, solver) = (&project.config, &Solver::new(&cache::folder()?, System::DEFAULT)?);
+    let request = Request { project, solver, earlier: &earlier, kept: &[], limits: &[] };
+    if !current.is_empty()
+        && let Ok(solved) = (Request { kept: current, ..request }).solve()
+        && locks::agree(config, &solved.locks)
+    {
+        return Ok(solved);
+    }
     let first = request.solve()?;
     let differing: Vec<String> = unexcused(config, &first).map(|it| it.name.to_owned()).collect();
     if differing.is_empty() {
@@ -32,7 +41,7 @@ pub(super) fn solve<'a>(
     for (_, lock) in &mut earlier {
         lock.packages.retain(|package| !differing.contains(&package.name));
     }
-    let request = Request { config, solver, earlier: &earlier, limits: &[] };
+    let request = Request { project, solver, earlier: &earlier, kept: &[], limits: &[] };
     let fresh = request.solve()?;
     if unexcused(config, &fresh).next().is_none() {
         return Ok(fresh);
@@ -42,12 +51,12 @@ pub(super) fn solve<'a>(
 
 fn lower<'a>(request: &Request<'a, '_>, start: &Solved) -> Option<Solved<'a>> {
     let mut limits = Vec::new();
-    let mut more = limits_for(request.config, start);
+    let mut more = limits_for(&request.project.config, start);
     // Tools obey no limit, so a difference can outlast its own.
     while more.iter().any(|limit| !limits.contains(limit)) {
         limits.append(&mut more);
         let solved = Request { limits: &limits, ..*request }.solve().ok()?;
-        more = limits_for(request.config, &solved);
+        more = limits_for(&request.project.config, &solved);
         if more.is_empty() {
             return Some(solved);
         }

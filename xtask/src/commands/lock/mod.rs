@@ -26,13 +26,16 @@ pub(super) fn run(project: &Project, args: &Args, report: &mut Report) -> Result
         }
     }
     let mut findings = Vec::new();
-    let stage = if !args.update && locks::are_current(project) {
+    earlier.retain(|_| !args.update);
+    let mut current = earlier.clone();
+    current.retain(|(variant, lock)| locks::is_current(project, variant, lock));
+    let is_whole = current.len() == project.config.variants.len();
+    let stage = if is_whole && locks::agree(&project.config, &current) {
         progress::status("Keeping", "the locks, which fit the config");
         "the locks were kept, but their check"
     } else {
-        earlier.retain(|_| !args.update);
         // Written only once all are solved, so that a failure leaves the old set whole.
-        let solved = agree::solve(&project.config, earlier)?;
+        let solved = agree::solve(project, earlier, &current)?;
         for (variant, lock) in solved.locks {
             lock.write(&project.paths.lock(variant))?;
             let count = lock.all_packages().count();

@@ -2,19 +2,22 @@
 
 use anyhow::{Context, Result};
 
-use crate::config::{self, Config, Role, Spec, Tools, Variant};
-use crate::locks::{Lock, LockedBase, LockedTools, Package};
+use crate::config::{self, Role, Spec, Tools, Variant};
+use crate::locks::{Lock, LockedBase, LockedTools, Package, certificates};
 use crate::platform::System;
 use crate::registry;
 use crate::support::finding::Finding;
 use crate::support::hint::{Explain, hinted};
 use crate::support::progress;
-use crate::toolchain::{Gpu, Solution, Solver};
+use crate::toolchain::{Gpu, Solver};
+use crate::workspace::Project;
 
 pub(super) struct Request<'a, 'b> {
-    pub config: &'a Config,
+    pub project: &'a Project,
     pub solver: &'b Solver,
     pub earlier: &'b [(&'a Variant, Lock)],
+    /// Those of `earlier` that stay as they are, and so settle the shared packages.
+    pub kept: &'b [(&'a Variant, Lock)],
     /// The newest version that a package may have.
     pub limits: &'b [Spec],
 }
@@ -29,19 +32,31 @@ impl<'a> Request<'a, '_> {
     pub fn solve(&self) -> Result<Solved<'a>> {
         let mut solved = Solved::default();
         for target in System::ALL {
-            let mut variants =
-                self.config.variants.iter().filter(|it| it.target == target).peekable();
+            let variants = self.project.config.variants.iter();
+            let mut variants = variants.filter(|it| it.target == target).peekable();
             let Some(first) = variants.peek() else { continue };
             let solver = self.solver.on(target, self.limits);
             let shared = self.solve_shared(&solver, first)?;
             for variant in variants {
-                self.solve_variant(&solver, variant, &shared, &mut solved)?;
+                match self.kept.iter().find(|(other, _)| other.key() == variant.key()) {
+                    Some(kept) => solved.locks.push(kept.clone()),
+                    None => self.solve_variant(&solver, variant, &shared, &mut solved)?,
+                }
             }
         }
         Ok(solved)
     }
 
-    fn solve_shared(&self, solver: &Solver, variant: &Variant) -> Result<Solution> {
+    fn solve_shared(&self, solver: &Solver, variant: &Variant) -> Result<Vec<Package>> {
+        if let Some((_, lock)) = self.kept.iter().find(|(other, _)| other.target == variant.target)
+        {
+            return Ok(lock
+                .closure(&variant.shared_packages)
+                .packages
+                .into_iter()
+                .cloned()
+                .collect());
+        }
         let what = match variant.target {
             System::DEFAULT => "the shared packages".to_owned(),
             other => format!("the shared packages for {other}"),
@@ -49,15 +64,15 @@ impl<'a> Request<'a, '_> {
         let _step = progress::step("Solving", &what);
         let first = self.earlier.iter().find(|(other, _)| other.target == variant.target);
         let preferred = first.map_or(&[][..], |(_, lock)| &lock.packages);
-        let shared = solver.solve(&variant.shared_packages, None, preferred);
-        shared.explain(|| hinted(format!("cannot solve {what}"), hint(variant)))
+        let shared = solver.solve(&variant.shared_packages, preferred);
+        shared.explain(|| hinted(format!("cannot solve {what}"), hint(variant)))?.packages()
     }
 
     fn solve_variant(
         &self,
         solver: &Solver,
         variant: &'a Variant,
-        shared: &Solution,
+        shared: &[Package],
         solved: &mut Solved<'a>,
     ) -> Result<()> {
         let _step = progress::step("Solving", variant.label());
@@ -69,19 +84,19 @@ impl<'a> Request<'a, '_> {
         let own_pins = own.map_or(&[][..], |lock| &lock.packages);
         // What an earlier variant chose comes first, so that the locks agree wherever they can.
         // The others' old pins come last, so that a new variant does not move them.
-        let known: Vec<&Lock> = (solved.locks.iter().map(|(_, lock)| lock))
+        let known: Vec<&Lock> = (solved.locks.iter().chain(self.kept).map(|(_, lock)| lock))
             .chain(own)
             .chain(self.earlier.iter().map(|(_, lock)| lock))
             .collect();
         // But a package that may differ stays where this variant had it.
-        let kept = own_pins.iter().filter(|package| self.config.lets_differ(&package.name));
+        let kept = own_pins.iter().filter(|package| self.project.config.lets_differ(&package.name));
         let same_platform =
             known.iter().filter(|lock| lock.platform == variant.target.conda_subdir);
         let preferred: Vec<Package> =
             kept.chain(same_platform.flat_map(|lock| &lock.packages)).cloned().collect();
         let specs = [&variant.shared_packages[..], &variant.packages].concat();
         let gpu = variant.gpu.as_ref().map(|gpu| Gpu { toolkit: gpu.toolkit, own_pins });
-        let solution = solver.solve_for(gpu, &specs, Some(shared), &preferred).explain(|| {
+        let solution = solver.solve_for(gpu, &specs, shared, &preferred).explain(|| {
             hinted(
                 format!("cannot solve {} with the shared packages pinned", variant.label()),
                 hint(variant),
@@ -93,9 +108,10 @@ impl<'a> Request<'a, '_> {
             Lock::new(name, variant.target, &variant.shared_packages, &variant.packages, packages);
         let base = variant.base.as_ref().and_then(|base| base.image.as_ref());
         lock.base = base.map(|image| pin_base(image, known.iter().copied())).transpose()?;
-        for tools in &variant.tools {
-            let done =
-                solved.locks.iter().flat_map(|(_, lock)| &lock.tools).find(|it| it.is_for(tools));
+        let certificates = certificates::to_pin(&self.project.paths.root, variant, &lock);
+        for tools in variant.tools.iter().chain(&certificates) {
+            let settled = solved.locks.iter().chain(self.kept);
+            let done = settled.flat_map(|(_, lock)| &lock.tools).find(|it| it.is_for(tools));
             lock.tools.push(match done {
                 Some(done) => done.clone(),
                 None => self.solve_tools(variant, tools, &known)?,
@@ -125,25 +141,24 @@ impl<'a> Request<'a, '_> {
             _ => before.chain(native).cloned().collect(),
         };
         let solution =
-            self.solver.on(tools.host, &[]).solve(&tools.specs, None, &preferred).explain(
-                || {
-                    let key = match tools.role {
-                        Role::Rust => {
-                            "`rust`, to a release that has every platform's standard library,"
-                        }
-                        _ => "`packages`, `toolkit` or `build-on`",
-                    };
-                    hinted(
-                        format!(
-                            "cannot solve {} of {}, to run on {}",
-                            tools.role,
-                            variant.label(),
-                            tools.host
-                        ),
-                        format!("change {key} in {}", config::PATH),
-                    )
-                },
-            )?;
+            self.solver.on(tools.host, &[]).solve(&tools.specs, &preferred).explain(|| {
+                let key = match tools.role {
+                    Role::Rust => {
+                        "`rust`, to a release that has every platform's standard library,"
+                    }
+                    Role::Image => "`image.tools`",
+                    _ => "`packages`, `toolkit` or `build-on`",
+                };
+                hinted(
+                    format!(
+                        "cannot solve {} of {}, to run on {}",
+                        tools.role,
+                        variant.label(),
+                        tools.host
+                    ),
+                    format!("change {key} in {}", config::PATH),
+                )
+            })?;
         Ok(LockedTools::new(tools, solution.packages()?))
     }
 }
