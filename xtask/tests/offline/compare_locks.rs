@@ -68,6 +68,8 @@ fn a_gpu_variant_has_builds_for_its_gpu() {
             &format!("-i {INDEX}/rocm6.4\ntorch==2.8.0\nonnxruntime-migraphx==1.27.1"),
             "rocm=r.txt",
         )
+        .on("torch==2.8.0+rocm6.4\ncupy-rocm-7-0==14.2.0", "rocm=r.txt")
+        .on("torch==2.8.0+rocm6.4\njax-rocm60-plugin==0.5.0", "rocm=r.txt")
         .on("onnxruntime-migraphx==1.27.1", "cpu=r.txt")
         .on(&format!("--extra-index-url {INDEX}/cpu\ntorch==2.8.0"), "cuda=r.txt")
         .on(&format!("-i {INDEX}/cu128\n--extra-index-url={INDEX}/cpu\ntorch==2.8.0"), "cuda=r.txt")

@@ -10,7 +10,7 @@ use super::location::{path_of, pattern};
 /// `cu128`, `cuda12x`, `cpu` or `rocm6.4`, also after other tags, as in `pt28cu128`.
 static WORD: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
-        r"(?:^|[^a-z])(?<word>(?:cu|cuda[-_]?)(?<toolkit>\d\d+)|(?:cuda|cpu|xpu|rocm|migraphx)(?:$|[^a-z]|avx))",
+        r"(?:^|[^a-z])(?<word>(?:cu|cuda[-_]?)(?<toolkit>\d\d+)|rocm-?(?<rocm>\d)|(?:cuda|cpu|xpu|rocm|migraphx)(?:$|[^a-z]|avx))",
     )
 });
 
@@ -26,7 +26,7 @@ pub enum Flavour {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Label {
     pub flavour: Flavour,
-    /// CUDA's, where the label gives it.
+    /// CUDA's or ROCm's, where the label gives it.
     pub major: Option<u32>,
 }
 
@@ -55,6 +55,7 @@ impl Label {
             let digits = digits.as_str();
             digits.get(..if digits.starts_with(['1', '2']) { 2 } else { 1 })?.parse().ok()
         });
+        let major = major.or_else(|| parts.name("rocm")?.as_str().parse().ok());
         Some(Self { flavour, major })
     }
 

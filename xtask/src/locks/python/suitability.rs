@@ -140,16 +140,17 @@ impl Check<'_> {
         findings
     }
 
-    /// The worst sign of two CUDA majors.
+    /// The worst sign of two majors of CUDA, or of ROCm.
     fn majors(&self) -> Option<Finding> {
-        let major = |build: &Build| build.label.and_then(|label| label.major);
+        let own = self.variant.flavour;
+        let major = |build: &Build| build.label.filter(|label| label.flavour == own)?.major;
         let has_major = |build: &Build| major(build).is_some();
         let has_libraries = |wanted: &Build| {
             self.builds.iter().any(|build| build.is_library() && major(build) == major(wanted))
         };
         let differ = |a: &Build, b: &Build| major(a) != major(b);
         let message = |[a, b]: [&Pin; 2]| {
-            format!("{} {a} and {} {b} are for different major versions of CUDA", a.name, b.name)
+            format!("{} {a} and {} {b} are for different major versions of {own}", a.name, b.name)
         };
         let is_unserved =
             |a: &Build, b: &Build| !a.is_library() && (!b.is_library() || !has_libraries(a));
