@@ -92,6 +92,16 @@ impl Framework {
                 requirement: format!("{name}[and-cuda]"),
             });
         }
+        if let Some(cuda @ ("12" | "13")) =
+            name.strip_prefix("cupy-cuda").and_then(|it| it.strip_suffix('x'))
+        {
+            let ending = if cuda == "12" { "-cu12" } else { "" };
+            return Some(Self {
+                folder: "cupy".to_owned(),
+                opens: vec![format!("libnvrtc.so.{cuda}")],
+                requirement: format!("nvidia-cuda-nvrtc{ending}"),
+            });
+        }
         let cuda = number(name.strip_prefix("jax-cuda")?.strip_suffix("-plugin")?)?;
         let cudnn = (release[..] >= [0, 4, 31][..]).then_some(9);
         Some(Self {

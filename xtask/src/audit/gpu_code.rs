@@ -223,9 +223,15 @@ fn only_vendors(subject: &Subject, audited: &Audited) -> Option<Finding> {
     {
         return None;
     }
+    let path = installed.first()?;
     let message = format!(
-        "its only GPU code is in {vendor}'s own files, such as {}, and nothing links those",
-        file_name(installed.first()?)
+        "its only GPU code is in {vendor}'s own files, such as {}, and nothing else links those",
+        file_name(path)
     );
-    Some(Finding::error(message, check_the_build(vendor)))
+    let hint = format!(
+        "{}; if it opens them by name, {}",
+        check_the_build(vendor),
+        subject.how_to_waive(path)
+    );
+    Some(Finding::error(message, hint).about(path))
 }

@@ -82,7 +82,9 @@ impl Subject<'_> {
     ) -> &'static str {
         let super::Claim::Gpus(claimed) = claim else {
             return match cause {
-                Cause::Driver => "install a newer ROCm",
+                Cause::Driver => {
+                    "install a ROCm that knows those GPUs, and is the one that it was built for"
+                }
                 Cause::Unsure => "ship code objects for those very GPUs",
                 _ => "install a build for those GPUs",
             };

@@ -104,7 +104,10 @@ pub(super) fn check(subject: &Subject, vendor: Vendor) -> Vec<Finding> {
         if subject.is_archfits(path) {
             continue;
         }
-        if has_code && !started.contains_key(path) {
+        let calls_vendors = is_program(&root)
+            && !vendor.has_file(path)
+            && file.links().any(|it| vendor.has_library(it));
+        if (has_code || calls_vendors) && !started.contains_key(path) {
             gaps.add_links(subject, vendor, &root, &links, &loaded);
         }
         gaps.add_opened(subject, &root, &links);
@@ -140,7 +143,6 @@ impl Gaps {
         };
         // PyTorch loads NVIDIA's wheels before any extension, and other packages their own files.
         let is_prepared = links.iter().any(|link| link.soname == "libc10.so");
-        let is_program = root.elf.interpreter.is_some() && !root.path.contains("-packages/");
         for link in links.iter().filter(|link| link.is_off_path) {
             let (from, soname) = (subject.real(&link.from), link.soname);
             if is_driver_library(soname) || !is_wanted(soname) {
@@ -151,7 +153,7 @@ impl Gaps {
                 Some(_) if is_prepared || vendor.has_file(&from) || loaded.contains(soname) => {}
                 // A wheel's vendored libraries inherit the RPATH of the module that loads them.
                 Some(path) if folder(path) == folder(&from) && from.contains("-packages/") => {}
-                Some(path) if is_program || vendor.has_library(soname) => {
+                Some(path) if is_program(root) || vendor.has_library(soname) => {
                     self.add_off_path(from, soname, path)
                 }
                 Some(_) => {}
@@ -214,6 +216,11 @@ impl Gaps {
         }
         findings
     }
+}
+
+/// Outside Python's packages, whose libraries are prepared at import.
+fn is_program(object: &Object) -> bool {
+    object.elf.interpreter.is_some() && !object.path.contains("-packages/")
 }
 
 pub(super) fn folder(path: &str) -> &str {

@@ -255,7 +255,7 @@ impl<'a> Subject<'a> {
             findings.extend(driver::check(self));
             findings.extend(variables::check(self, &audited));
         } else if vendor == Some(Vendor::Amd) {
-            findings.extend(rocm::check(self));
+            findings.extend(rocm::check(self, &audited));
         }
         for finding in start::check(self) {
             let severity = if self.is_helped { Severity::Warning } else { finding.severity };

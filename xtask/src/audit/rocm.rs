@@ -1,16 +1,22 @@
 //! The variables with which an image hides AMD's GPUs from HIP, or passes them off as others.
 
-use super::Subject;
+use super::{Audited, Claim, Subject};
 use crate::support::finding::Finding;
 
 const OVERRIDE: &str = "HSA_OVERRIDE_GFX_VERSION";
 
-pub(super) fn check(subject: &Subject) -> Vec<Finding> {
+pub(super) fn check(subject: &Subject, audited: &Audited) -> Vec<Finding> {
     let variables = subject.image.config.config.variables();
     let mut findings = Vec::new();
     let hides = |name: &str, value: &str| {
         let message = format!("{name}={value:?} hides every AMD GPU from the program");
         Finding::error(message, subject.how_to_set(name, None))
+    };
+    let lacks = |chip: &str| match audited.coverage.claim() {
+        Some(Claim::Amd(covered)) => {
+            !covered.iter().any(|it| it.to_string().split(':').next() == Some(chip))
+        }
+        _ => false,
     };
     // A suffix such as `_1` limits it to one GPU.
     let is_override = |name: &str| {
@@ -19,6 +25,14 @@ pub(super) fn check(subject: &Subject) -> Vec<Finding> {
     for (name, value) in variables.iter().filter(|(name, _)| is_override(name)) {
         let numbers = Vec::from_iter(value.split('.').map(str::parse::<u8>));
         findings.push(match numbers[..] {
+            [Ok(major), Ok(minor), Ok(step)] if lacks(&format!("gfx{major}{minor:x}{step:x}")) => {
+                Finding::error(
+                    format!(
+                        "{name}={value} passes any GPU off as a chip that the image has no code for"
+                    ),
+                    subject.how_to_set(name, None),
+                )
+            }
             [Ok(_), Ok(_), Ok(_)] => Finding::warning(
                 format!(
                     "{name}={value} gives one chip's code to any GPU, whether or not it can run it"

@@ -66,6 +66,7 @@ fn each_fault_of_a_rocm_image_is_named() {
     log.run("set=gfx1100 --waive /app/kernels*=optional", 0);
     let rocrand = rocm_base().file("/opt/rocm/lib/librocrand.so.1", hip_library("plain.hipfb"));
     log.case("cpu-build", rocrand, claim, 1);
+    log.run("cpu-build=gfx1030 --waive librocrand*=ctypes", 0);
     let provider = library(&["libmigraphx_c.so.3"], b"");
     log.case(
         "migraphx",
@@ -77,6 +78,7 @@ fn each_fault_of_a_rocm_image_is_named() {
     log.case("xnack", rocm("features.hipfb"), "=gfx908", 1);
     log.case("xnack-on", rocm("features.hipfb").env("HSA_XNACK=1"), "=gfx908", 0);
     log.case("override", sound.clone().env("HSA_OVERRIDE_GFX_VERSION=10.3.0"), claim, 0);
+    log.case("no-such-code", sound.clone().env("HSA_OVERRIDE_GFX_VERSION=9.4.2"), claim, 1);
     for setting in ["", "gfx1030", "10.3", "\"10.3.0\""] {
         log.case(
             "bad",

@@ -110,6 +110,16 @@ fn a_library_that_is_opened_by_name_must_be_there() {
     let tensorflow = with_kernels(cuda.clone(), "tensorflow/libtensorflow_cc.so.2", "", &[]);
     log.case("tf-2.18", tensorflow.clone().wheel("tensorflow", "2.18.0"), CLAIM, 1);
     log.case("tf-2.17", tensorflow.wheel("tensorflow", "2.17.0"), CLAIM, 0);
+    let cupy =
+        with_kernels(cuda.clone(), "cupy/cuda/cub.so", "", &[]).wheel("cupy_cuda12x", "13.6.0");
+    log.case("cupy", cupy.clone(), CLAIM, 1);
+    log.case(
+        "cupy-whole",
+        cupy.stand_ins("/usr/lib", &["libnvrtc.so.12.9.86"])
+            .link("/usr/lib/libnvrtc.so.12", "libnvrtc.so.12.9.86"),
+        CLAIM,
+        0,
+    );
     let jax = with_kernels(cuda, "jax_cuda12_plugin/_linalg.so", "", &[]);
     log.case("jax", jax.wheel("jax_cuda12_plugin", "0.6.1").wheel("jaxlib", "0.6.1"), CLAIM, 1);
     insta::assert_snapshot!(log.text);
@@ -182,5 +192,16 @@ fn an_older_copy_on_the_path_may_not_shadow_a_wheels_own() {
     log.case("too-old", based(&[1]), CLAIM, 1);
     log.case("older", based(&[1, 4]), CLAIM, 0);
     log.case("newer", based(&[1, 4, 6, 8]), CLAIM, 0);
+    insta::assert_snapshot!(log.text);
+}
+
+#[test]
+fn a_program_with_no_kernels_of_its_own_needs_the_gpu_libraries_that_it_links() {
+    let mut log = Transcript::new();
+    let program = compile("int main() {}", &["libcublas.so.12"], &[]);
+    let image = Foreign::glibc().server(&[], &[]).program("/app/tool", program);
+    log.case("absent", image.clone(), CLAIM, 1);
+    log.case("off-path", image.clone().stand_ins("/opt/lib", &["libcublas.so.12"]), CLAIM, 0);
+    log.case("sound", image.stand_ins("/usr/lib", &["libcublas.so.12"]), CLAIM, 0);
     insta::assert_snapshot!(log.text);
 }
