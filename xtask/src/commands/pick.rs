@@ -19,7 +19,14 @@ pub(super) struct Args {
 }
 
 pub(super) fn run(args: &Args) -> Result<u8> {
-    let name: Reference = args.image.strip_prefix("docker://").unwrap_or(&args.image).parse()?;
+    // A bare name looks like a local image, and would be sent to Docker Hub.
+    let name = args.image.strip_prefix("docker://").explain(|| {
+        hinted(
+            "pick reads an image in a registry",
+            "write docker://IMAGE; for a local one, run `docker run --rm IMAGE pick`",
+        )
+    })?;
+    let name: Reference = name.parse()?;
     let scratch = cache::scratch()?;
     let image = registry::describe_any(&name, &Layout::at(scratch.path()))?;
     let catalog = conventions::labelled_catalog(&image).explain(|| {

@@ -96,5 +96,6 @@ fn pick_reads_the_catalog_and_no_layer() {
     assert_eq!(answer["switch_to"]["variant"], "cuda");
     let on_arm = pick(&stage, &[&image, "--gpu=T4", "--platform=linux/arm64"]);
     assert_eq!((on_arm.code, &*on_arm.stdout), (3, ""));
+    pick(&stage, &[&repository()]).fails_with(&["write docker://IMAGE"]);
     pick(&stage, &[&format!("{image}:absent")]).fails_with(&["the registry has no"]);
 }
