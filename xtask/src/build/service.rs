@@ -11,7 +11,7 @@ use super::extra_files::file_node;
 use super::rust::Compiled;
 use crate::config::{self, CERTIFICATES, Role};
 use crate::image::contents::Contents;
-use crate::image::conventions::BIN_FOLDER;
+use crate::image::conventions::{BIN_FOLDER, TIME_ZONES};
 use crate::locks::certificates::TLS_CRATES;
 use crate::oci::{Node, Tree};
 use crate::support::finding::Finding;
@@ -25,7 +25,7 @@ const CA_BUNDLES: [&str; 3] = [
     "/etc/pki/tls/certs/ca-bundle.crt",
     "/etc/ssl/ca-bundle.pem",
 ];
-const TIME_ZONES: &str = "/usr/share/zoneinfo";
+const PACKAGED_BUNDLE: &str = "ssl/cacert.pem";
 /// The parts of a package that no running program reads.
 const NOT_FOR_RUNNING: [&str; 7] =
     ["include", "man", "lib/cmake", "lib/pkgconfig", "share/doc", "share/info", "share/man"];
@@ -88,7 +88,7 @@ impl Service {
         if self.ca_bundle.is_some() && variant.image.ca_certificates.is_none() {
             return Ok(());
         }
-        match (toolchain.find("ssl/cacert.pem"), client) {
+        match (toolchain.find(PACKAGED_BUNDLE), client) {
             (None, Some(client)) => self.warnings.push(Finding::warning(
                 format!("the program links {client}, and the lock has no CA certificates for it"),
                 format!("run `{} lock`, or set `image.ca-certificates: false`", tool::name()),
@@ -133,6 +133,12 @@ impl Service {
                 let link = Node::Symlink(format!("{TOOLS_FOLDER}/bin/{name}"));
                 self.tools.insert(format!("{on_path}/{name}"), link);
             }
+        }
+        // git takes no notice of `SSL_CERT_FILE`, and would miss a base's private CA.
+        if let Some(bundle) = self.ca_bundle
+            && let Some(own) = self.tools.0.get_mut(&format!("{TOOLS_FOLDER}/{PACKAGED_BUNDLE}"))
+        {
+            *own = Node::Symlink(bundle.to_owned());
         }
         // conda-forge's bash has no such name.
         if variant.base.is_none() && self.tools.0.contains_key("/usr/bin/bash") {

@@ -23,6 +23,8 @@ const KNOWN_TOOLS: &str = "gcc_* gxx_* gfortran_* binutils* sysroot_* kernel-hea
 const CROSS_GCC: &str = "14.*";
 /// What Rust and C++ programs link. On amd64 the compiler brings them.
 const RUNTIME_LIBRARIES: [&str; 2] = ["libgcc", "libstdcxx"];
+/// The programs that a tool calls. conda-forge counts on the system for them, and so lists none.
+const HELPERS: [(&str, &str); 1] = [("git", "bash coreutils grep less sed")];
 /// The `rust-version` of the gate and the simulator.
 pub const OLDEST_RUST: &str = "1.94";
 
@@ -74,6 +76,15 @@ pub(super) fn assign(
                 .chain(&file.build_packages)
                 .collect();
             separate(variant, shared, &listed, &hosts);
+        }
+        for (tool, helpers) in HELPERS {
+            let tools = &mut variant.image.tools;
+            if variant.base.is_none() && tools.iter().any(|spec| spec.package == tool) {
+                *tools = with_defaults(
+                    tools.clone(),
+                    &Vec::from_iter(helpers.split(' ').map(str::to_owned)),
+                );
+            }
         }
         if !variant.image.tools.is_empty() {
             let specs = variant.image.tools.clone();

@@ -310,6 +310,12 @@ fn check_merged(
             ));
         }
     }
+    if variant.smoke_server && variant.smoke.is_empty() && variant.image.healthcheck.is_none() {
+        let at = ["variants", key, "smoke-server"];
+        let at = if file.smoke_server == Some(true) { &at[2..] } else { &at };
+        let message = "nothing says when the server is ready";
+        return Err(document.error(at, message, "add `smoke` or `image.healthcheck`"));
+    }
     let is_bad = |name: &&String| name.is_empty() || name.contains(['=', '\0']);
     if let Some(name) = variant.image.env.keys().chain(variant.cargo.env.keys()).find(is_bad) {
         let message = format!("`{name}` is not a variable's name");

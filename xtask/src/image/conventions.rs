@@ -20,6 +20,7 @@ pub const LOADER_CACHE: &str = "/etc/ld.so.cache";
 /// In a layout's folder, and outside its image: the PTX of the pack's machine code.
 pub const KEPT_PTX_FOLDER: &str = "ptx";
 pub const COMPONENTS_FILE: &str = "/usr/share/doc/archfit/components.json";
+pub const TIME_ZONES: &str = "/usr/share/zoneinfo";
 pub const LICENCE_FOLDER: &str = "/usr/share/licenses";
 
 pub const CATALOG_LABEL: &str = "dev.archfit.catalog";

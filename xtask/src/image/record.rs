@@ -255,7 +255,7 @@ impl fmt::Display for Proof {
 impl fmt::Display for Evidence {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Inspected => f.write_str("inspected only: no smoke test ran"),
+            Self::Inspected => f.write_str("inspected only: it has passed no smoke test"),
             Self::Host => f.write_str("started in a container, on the CPU"),
             Self::Simulated => f.write_str("simulated"),
             Self::Launched { gpu } => write!(f, "launched on {gpu}"),

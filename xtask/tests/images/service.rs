@@ -34,12 +34,22 @@ fn tools_run_under_any_uid_with_a_read_only_root_and_obey_tz() {
     let script = r#"printf '%(%H:%M)T' 0; echo " ${SSL_CERT_FILE-none}""#;
     assert_eq!(run_in(&workspace, &flags, &["/bin/sh", "-c", script]).stdout, "00:00 none\n");
 
-    workspace.edit("docker/images.yaml", "[bash]", "[curl]");
-    workspace.run(&["lock"]).succeeds();
-    assert!(!workspace.run(&["images", "cpu"]).succeeds().stderr.contains("warning"));
-    workspace.edit("docker/images.yaml", "[curl]", "[libzlib]");
+    workspace.edit("docker/images.yaml", "[bash]", "[libzlib]");
     workspace.run(&["lock"]).succeeds();
     workspace.run(&["images", "cpu"]).fails_with(&["libzlib, which `image.tools` names, has no"]);
+}
+
+#[test]
+#[ignore = "needs the toolchain and Docker: run `cargo xtask ci`"]
+fn git_gets_the_programs_that_it_calls_and_python_needs_no_display() {
+    let image = "image: { tools: [git, python 3.13.*], env: { TZ: Asia/Tokyo } }";
+    let workspace = Workspace::gate_only(image);
+    workspace.run(&["lock"]).succeeds();
+    let log = workspace.run(&["images", "cpu"]).succeeds().stderr;
+    assert!(!log.contains("warning"), "{log}");
+    let script = "git init -q --bare a && git clone -q a b && git -C b submodule status &&
+        [ $(git config http.sslcainfo) -ef $SSL_CERT_FILE ] && python -c 'import ssl' && date +%Z";
+    assert_eq!(run_in(&workspace, &[], &["sh", "-c", script]).succeeds().stdout, "JST\n");
 }
 
 #[test]

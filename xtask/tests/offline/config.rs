@@ -197,3 +197,10 @@ fn a_value_that_is_text_stays_as_it_was_typed() {
         with(["'0xFF'", "'+15'", "'True'", "'0o17'", "true", "80"])
     );
 }
+
+#[test]
+fn a_server_needs_something_that_says_when_it_is_ready() {
+    let parse = |more: &str| Config::parse(format!("{GOOD}smoke-server: true\n{more}").as_bytes());
+    assert!(parse("").unwrap_err().to_string().contains("when the server is ready"));
+    parse("smoke: [app]").unwrap();
+}

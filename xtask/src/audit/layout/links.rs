@@ -1,9 +1,12 @@
 //! Every library that a file of archfit's layers needs is where the loader looks. A base's own
 //! programs are its maker's affair, and many have optional dependencies.
 
+use std::collections::BTreeSet;
+
 use archfit::binary::gpu_libraries::{companions, is_driver_library, is_forward_compat};
 use archfit::gpu::build_of;
 
+use super::programs::{is_of_a_tool, is_on_path};
 use super::{Recipe, Subject};
 use crate::audit::libraries::folder;
 use crate::image::conventions::{PRIVATE_LIBRARY_FOLDER, has_stand_in};
@@ -11,10 +14,10 @@ use crate::image::loader::Object;
 use crate::support::finding::Finding;
 
 pub(super) fn check(subject: &Subject, recipe: &Recipe) -> Vec<Finding> {
-    let mut findings = Vec::new();
+    let (mut findings, used_by_tools) = (Vec::new(), used_by_tools(subject, recipe));
     // The runtime adds the folder of forward compatibility, whose libraries need each other.
     for (path, file) in recipe.own_contents.files().filter(|(path, _)| !is_forward_compat(path)) {
-        if file.linked_elf().is_none() {
+        if file.linked_elf().is_none() || is_of_a_tool(path) && !used_by_tools.contains(path) {
             continue;
         }
         let mut own = match subject.loader.foreign_system(file) {
@@ -35,6 +38,21 @@ pub(super) fn check(subject: &Subject, recipe: &Recipe) -> Vec<Finding> {
         findings.extend(own.into_iter().map(|finding| finding.about(path)));
     }
     findings
+}
+
+/// The tools on `PATH`, and what they link. The rest of their packages is optional, as Python's Tk is.
+fn used_by_tools(subject: &Subject, recipe: &Recipe) -> BTreeSet<String> {
+    let paths = recipe.own_contents.files().map(|(path, _)| path);
+    let programs = paths.filter(|path| is_of_a_tool(path) && is_on_path(subject, path));
+    let mut pending = Vec::from_iter(programs.filter_map(|path| subject.loader.open(path)));
+    let mut used = BTreeSet::new();
+    while let Some(object) = pending.pop() {
+        if subject.contents.real_path(&object.path).is_some_and(|path| used.insert(path)) {
+            let needed = object.elf.needed.iter();
+            pending.extend(needed.filter_map(|soname| subject.loader.find_for(&object, soname)));
+        }
+    }
+    used
 }
 
 fn unresolved(subject: &Subject, object: &Object) -> Vec<Finding> {

@@ -42,12 +42,11 @@ pub(super) fn check(subject: &Subject, recipe: &Recipe) -> Vec<Finding> {
     // Nothing says that the other scripts on PATH are ever run, so they get only a warning. A
     // tool's, such as curl-config, get none.
     for (path, file) in recipe.own_contents.files() {
-        let is_on_path = || find(subject, file_name(path)).is_some_and(|found| found == path);
         if (file.script.is_some() || file.findings.binary().is_some())
             && file.linked_elf().is_none()
             && !checked.contains(path)
-            && !Path::new(path).starts_with(TOOLS_FOLDER)
-            && is_on_path()
+            && !is_of_a_tool(path)
+            && is_on_path(subject, path)
         {
             let finding = obstacle(subject, path, MOST_INTERPRETERS);
             findings.extend(
@@ -56,6 +55,14 @@ pub(super) fn check(subject: &Subject, recipe: &Recipe) -> Vec<Finding> {
         }
     }
     findings
+}
+
+pub(super) fn is_on_path(subject: &Subject, path: &str) -> bool {
+    find(subject, file_name(path)).is_some_and(|found| found == path)
+}
+
+pub(super) fn is_of_a_tool(path: &str) -> bool {
+    Path::new(path).starts_with(TOOLS_FOLDER)
 }
 
 fn find(subject: &Subject, program: &str) -> Option<String> {

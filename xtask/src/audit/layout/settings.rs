@@ -1,16 +1,19 @@
 //! The image's own environment lets the gate start the program, and means what it was meant to.
 
 use std::collections::BTreeMap;
+use std::path::Path;
 
 use archfit::Backend;
 use archfit::pack::CATALOG_FILE;
 
 use super::{Recipe, Subject};
+use crate::image::conventions::TIME_ZONES;
 use crate::support::finding::Finding;
 
 pub(super) fn check(subject: &Subject, recipe: &Recipe) -> Vec<Finding> {
     let variables = subject.image.config.config.variables();
     let mut findings = gate_settings(subject, recipe, &variables);
+    findings.extend(time_zone(subject, recipe, &variables));
     for (name, value) in &recipe.variant.image.env {
         if let Some(reference) = value.as_deref().and_then(|value| reference(value, &variables)) {
             let message = format!("{name} in `image.env` holds {reference}, which is not expanded");
@@ -24,6 +27,27 @@ pub(super) fn check(subject: &Subject, recipe: &Recipe) -> Vec<Finding> {
         }
     }
     findings
+}
+
+/// glibc takes a zone that it cannot find for UTC.
+fn time_zone(
+    subject: &Subject,
+    recipe: &Recipe,
+    variables: &BTreeMap<&str, &str>,
+) -> Option<Finding> {
+    let zone = recipe.variant.image.env.get("TZ")?.as_deref()?.trim_start_matches(':');
+    // A rule such as `CET-1CEST,M3.5.0,M10.5.0/3` needs no file.
+    let is_rule = zone.split('/').next()?.contains(|c: char| c.is_ascii_digit());
+    let file = Path::new(variables.get("TZDIR").unwrap_or(&TIME_ZONES)).join(zone);
+    let is_known =
+        is_rule || ["", "UTC"].contains(&zone) || subject.contents.file(file.to_str()?).is_some();
+    // A path may be mounted later.
+    (!is_known && !zone.starts_with('/')).then(|| {
+        Finding::error(
+            format!("TZ is {zone}, and the image has no such time zone, so it would run in UTC"),
+            "write it like Asia/Tokyo, and leave `image.time-zones` on",
+        )
+    })
 }
 
 fn gate_settings(

@@ -109,3 +109,17 @@ fn names_and_reasons_cannot_steer_the_terminal() {
         .with("/opt/a", super::gpu_code(&["75"], 525))
         .finds(&[r"waived: ok\u{1b}[2J\nerror: forged"]);
 }
+
+#[test]
+fn a_time_zone_must_be_in_the_image_unless_it_needs_no_file() {
+    let setting = |value: &str| {
+        Case::cpu("").configured(|variant| {
+            variant.image.env.insert("TZ".to_owned(), Some(value.to_owned()));
+        })
+    };
+    setting("Asia/Tokio").finds(&["error: TZ is Asia/Tokio, and the image has no such"]);
+    setting(":Etc/GMT+3").finds(&["TZ is Etc/GMT+3"]);
+    for value in ["UTC", "JST-9", "CET-1CEST,M3.5.0,M10.5.0/3", ":/etc/localtime"] {
+        setting(value).finds(&[]);
+    }
+}
