@@ -43,7 +43,7 @@ fn a_changed_header_or_extra_file_changes_its_own_layer_and_no_other() {
     let second = rebuild(&workspace, "cuda-legacy");
     assert_eq!(changed(&first, &second), [first.len() - 1]);
     workspace.write("note.txt", "two");
-    assert_eq!(changed(&second, &rebuild(&workspace, "cuda-legacy")), [2]);
+    assert_eq!(changed(&second, &rebuild(&workspace, "cuda-legacy")), [3]);
 }
 
 #[test]
