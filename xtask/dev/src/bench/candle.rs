@@ -34,9 +34,13 @@ pub(super) fn run(project: &Project) -> Result<()> {
     let step = progress::step("Timing", "nvcc alone");
     let variant = example.config.variants.first().context("there is no variant")?;
     let toolchain = Plan::prepare(&example, variant, System::host()?)?.toolchain;
+    // Cargo builds a crate alone only if it needs no feature of another. The lock has its version.
+    let manifest = root.join("Cargo.toml");
+    let dependency = format!("\n[dependencies.{KERNELS_CRATE}]\nversion = \"*\"\n");
+    files::write(&manifest, &[files::read(&manifest)?, dependency.into()].concat())?;
     let kernels = |arch: &str| {
         let build = cargo_build(&shell, &example, variant, &toolchain)?;
-        let selection = ["--locked", "--target", variant.target.rust_target, "-p", KERNELS_CRATE];
+        let selection = ["--offline", "--target", variant.target.rust_target, "-p", KERNELS_CRATE];
         quietly(build.args(selection).env("CUDA_COMPUTE_CAP", arch))
     };
     // This compiles the build script, which then fails at once, since there is no such arch.
