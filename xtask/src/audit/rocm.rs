@@ -13,9 +13,7 @@ pub(super) fn check(subject: &Subject, audited: &Audited) -> Vec<Finding> {
         Finding::error(message, subject.how_to_set(name, None))
     };
     let lacks = |chip: &str| match audited.coverage.claim() {
-        Some(Claim::Amd(covered)) => {
-            !covered.iter().any(|it| it.to_string().split(':').next() == Some(chip))
-        }
+        Some(Claim::Amd(covered)) => !covered.iter().any(|it| it.chip().to_string() == chip),
         _ => false,
     };
     // A suffix such as `_1` limits it to one GPU.

@@ -44,13 +44,10 @@ pub(super) fn check(subject: &Subject, recipe: &Recipe) -> Vec<Finding> {
 fn used_by_tools(subject: &Subject, recipe: &Recipe) -> BTreeSet<String> {
     let paths = recipe.own_contents.files().map(|(path, _)| path);
     let programs = paths.filter(|path| is_of_a_tool(path) && is_on_path(subject, path));
-    let mut pending = Vec::from_iter(programs.filter_map(|path| subject.loader.open(path)));
     let mut used = BTreeSet::new();
-    while let Some(object) = pending.pop() {
-        if subject.contents.real_path(&object.path).is_some_and(|path| used.insert(path)) {
-            let needed = object.elf.needed.iter();
-            pending.extend(needed.filter_map(|soname| subject.loader.find_for(&object, soname)));
-        }
+    for program in programs.filter_map(|path| subject.loader.open(path)) {
+        used.insert(subject.real(&program));
+        used.extend(subject.load(program).iter().flat_map(|it| &it.to).map(|it| subject.real(it)));
     }
     used
 }
