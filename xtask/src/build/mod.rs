@@ -128,17 +128,18 @@ impl<'a> Builder<'a> {
             binaries.insert(format!("{BIN_FOLDER}/{name}"), Node::program(path.clone()));
         }
         let mut stack = Stack::new(&self.layers, self.reader, toolchain, base.as_ref(), &step)?;
+        let Service { time_zones, certificates, tools, ca_bundle, warnings } =
+            Service::collect(plan, &compiled, stack.contents())?;
+        warn_once(&mut self.warnings, warnings.into_iter().map(|it| variant.mark(it)).collect());
         let image = Surroundings {
             variant,
             base: stack.contents(),
+            below: [&time_zones, &certificates, &tools],
             binaries: &binaries,
             compiled: &compiled,
         };
         let checkout = std::ptr::eq(project, self.original).then_some(&self.checkout);
         let extra_files = extra_files::collect(paths, checkout, toolchain, &image)?;
-        let Service { time_zones, certificates, tools, ca_bundle, warnings } =
-            Service::collect(plan, &compiled, stack.contents())?;
-        warn_once(&mut self.warnings, warnings.into_iter().map(|it| variant.mark(it)).collect());
         let libraries = libraries::collect(variant, toolchain, &compiled, [&extra_files, &tools])?;
         binaries.0.extend(libraries.of_builds.0);
         let shipped = [

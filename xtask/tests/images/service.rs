@@ -131,3 +131,13 @@ fn syft_finds_the_glibc_in_the_image_itself() {
         "{found}"
     );
 }
+
+#[test]
+#[ignore = "needs the toolchain: run `cargo xtask ci`"]
+fn a_copied_file_goes_into_a_folder_that_the_service_layers_make() {
+    let workspace =
+        Workspace::gate_only("image: { files: [{ from: Mars, to: /usr/share/zoneinfo }] }");
+    workspace.write("Mars", "");
+    let summary = workspace.run_without_engine(&["images", "cpu", "--no-smoke"]).succeeds().stdout;
+    assert!(summary.contains("/usr/share/zoneinfo/Mars"), "{summary}");
+}

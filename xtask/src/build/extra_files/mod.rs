@@ -30,6 +30,8 @@ struct ExtraFiles {
 pub(super) struct Surroundings<'a> {
     pub variant: &'a Variant,
     pub base: &'a Contents,
+    /// The layers that will lie between the base and the files.
+    pub below: [&'a Tree; 3],
     pub binaries: &'a Tree,
     pub compiled: &'a Compiled,
 }
@@ -182,8 +184,9 @@ impl ExtraFiles {
     }
 
     fn is_folder(&self, image: &Surroundings, path: &str) -> bool {
-        let mut inside = self.tree.0.range(format!("{path}/")..format!("{path}0"));
-        inside.next().is_some()
+        let has_any_inside =
+            |tree: &Tree| tree.0.range(format!("{path}/")..format!("{path}0")).next().is_some();
+        image.below.into_iter().chain([&self.tree]).any(has_any_inside)
             || matches!(self.tree.0.get(path), Some(Node::Folder { .. }))
             || image.base.open(path).is_some_and(|entry| matches!(entry.kind, Kind::Folder))
             || skeleton::will_be_folder(image.variant, path)
