@@ -281,6 +281,26 @@ pub fn companions(soname: &str) -> Option<String> {
     match soname.split_once(".so.")? {
         ("libcudnn", major) => Some(format!("libcudnn_*.so.{major}")),
         ("libnvrtc", major) => Some(format!("libnvrtc-builtins.so.{major}.?")),
+        ("libmkl_rt", major) => Some(format!("libmkl_core.so.{major}")),
+        ("libmkl_core", major) => Some(format!("libmkl_def.so.{major}")),
         _ => None,
+    }
+}
+
+/// Globs of the further libraries that `soname` loads with dlopen. Not every build has them all.
+pub fn plug_ins(soname: &str) -> &'static [&'static str] {
+    match library_name(soname).map_or("", |(stem, _)| stem) {
+        "mkl_rt" => &[
+            "libmkl_intel_lp64.so.*",
+            "libmkl_intel_thread.so.*",
+            "libmkl_gnu_thread.so.*",
+            "libmkl_sequential.so.*",
+        ],
+        "mkl_core" => &["libmkl_mc*.so.*", "libmkl_avx*.so.*", "libmkl_vml_*.so.*"],
+        "onnxruntime" => {
+            &["libonnxruntime_providers_shared.so", "libonnxruntime_providers_cuda.so"]
+        }
+        "torch_cuda" => &["libtorch_cuda_linalg.so", "libcaffe2_nvrtc.so"],
+        _ => &[],
     }
 }

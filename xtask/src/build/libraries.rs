@@ -16,7 +16,7 @@ use crate::oci::{Change, Content, Entry, Filesystem, Kind, Node, Tree};
 use crate::support::hint::hinted;
 use crate::toolchain::{Prefix, Toolchain};
 use archfit::binary::Binary;
-use archfit::binary::gpu_libraries::{companions, is_driver_library};
+use archfit::binary::gpu_libraries::{companions, is_driver_library, plug_ins};
 
 const SYSTEM_FOLDERS: [&str; 7] = [
     "/lib",
@@ -108,6 +108,7 @@ pub(super) fn collect(
             let path = path.canonicalize()?;
             pending.extend(needs(&path)?);
             pending.extend(companions(&soname).iter().flat_map(|pattern| matching(pattern)));
+            pending.extend(plug_ins(&soname).iter().flat_map(|pattern| matching(pattern)));
             found.insert(soname, path);
         }
     }
