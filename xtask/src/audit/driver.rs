@@ -88,7 +88,9 @@ fn reached_by_files(subject: &Subject) -> BTreeSet<String> {
         } else if object.elf.search_path.is_empty() {
             continue;
         }
-        for link in subject.load(object) {
+        // Later links of a name get whatever the first got.
+        let mut asked = BTreeSet::new();
+        for link in subject.load(object).into_iter().filter(|link| asked.insert(link.soname)) {
             if is_driver_library(link.soname) && (!link.is_off_path || is_renamed(link.soname)) {
                 reached.extend(link.to);
             }
