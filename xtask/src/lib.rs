@@ -54,5 +54,5 @@ pub mod internals {
     pub use crate::support::{cache, files, interrupt, progress};
     pub use crate::toolchain::{Prefix, Solver, Toolchain};
     pub use crate::trial::kit::write_release as write_release_kit;
-    pub use crate::workspace::{Project, cargo, copy_sources};
+    pub use crate::workspace::{Project, cargo, copy_sources, crate_table};
 }

@@ -3,6 +3,7 @@
 mod bench;
 mod candle;
 mod ci;
+mod crates_page;
 mod dist;
 
 use std::env;
@@ -23,6 +24,8 @@ enum Chore {
     Dist(dist::Args),
     /// Run candle-core's own CUDA tests against the simulated driver
     CandleTests,
+    /// Write the table in docs/crates.md from the crate table
+    CratesPage,
 }
 
 fn main() -> ExitCode {
@@ -39,6 +42,7 @@ fn run(chore: &Chore) -> Result<()> {
         Chore::Ci(args) => ci::run(&project, args),
         Chore::Dist(args) => dist::run(&project, args),
         Chore::CandleTests => candle::run(&project),
+        Chore::CratesPage => crates_page::run(&project.paths.root),
         Chore::Bench(args) => bench::run(&project, args),
     }
 }

@@ -172,11 +172,11 @@ fn shortfalls(subject: &Subject, claim: &Claim, gpus: &[Chip]) -> Vec<Finding> {
             _ => sentence,
         };
         let finding = if is_error {
-            let mut steps =
-                vec![subject.how_to_mend(cause, held.map(|file| &file.archs), claim).to_owned()];
-            steps.extend(narrower.clone());
-            steps.push(subject.how_to_waive(outermost(path)));
-            Finding::error(message, steps.join("; or "))
+            let (held, narrower) = (held.map(|file| &file.archs), narrower.as_deref());
+            Finding::error(
+                message,
+                subject.how_to_cover(outermost(path), cause, held, claim, narrower),
+            )
         } else if cause == Cause::Fallback {
             Finding::warning(
                 message,

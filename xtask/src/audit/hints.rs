@@ -7,9 +7,11 @@ use archfit::text::file_name;
 
 use super::Subject;
 use super::coverage::{is_reached, passing_targets};
+use super::layout::Recipe;
 use super::libraries::folder;
 use crate::config;
 use crate::image::conventions::is_in_pack;
+use crate::image::own_code::Listing;
 use crate::support::quote::shell_word;
 
 impl Subject<'_> {
@@ -73,36 +75,28 @@ impl Subject<'_> {
         }
     }
 
-    /// For a file that holds code for `held`, and falls short of `claimed`.
-    pub(super) fn how_to_mend(
+    /// For the file at `path`, which holds code for `held` and falls short of `claim`. `narrower`
+    /// is how to claim less.
+    pub(super) fn how_to_cover(
         &self,
+        path: &str,
         cause: Cause,
         held: Option<&ArchList>,
         claim: &super::Claim,
-    ) -> &'static str {
-        let super::Claim::Gpus(claimed) = claim else {
-            return match cause {
-                Cause::Driver => {
-                    "install a ROCm that knows those GPUs, and is the one that it was built for"
-                }
-                Cause::Unsure => "ship code objects for those very GPUs",
-                _ => "install a build for those GPUs",
-            };
-        };
-        let targets = Vec::from_iter(held.iter().flat_map(|held| held.sass.union(&held.ptx)));
-        match cause {
-            Cause::Compiler => "ship an NVRTC that knows this GPU",
-            Cause::Unsure => "ship machine code or PTX for those very GPUs",
-            _ if self.recipe.is_none() => "install a build for those GPUs",
-            Cause::NoCode | Cause::Gaps if targets.len() == 1 && claimed.sass.len() > 1 => {
-                "if its build takes one arch only, as candle's does, set `cargo.per-arch` or \
-                 `one-per-arch: true` on the variant, and otherwise make its build script read CUDAARCHS"
+        narrower: Option<&str>,
+    ) -> String {
+        let lacks_code = matches!(cause, Cause::NoCode | Cause::Gaps);
+        let mut steps = vec![how_to_mend(cause, claim)];
+        if let Some(recipe) = self.recipe.filter(|_| lacks_code) {
+            // Claiming less would hide a mistake in the user's own build.
+            if Listing::of(&self.image.config.config).is_some_and(|own| own.0.contains_key(path)) {
+                return how_to_compile(recipe, held);
             }
-            Cause::NoCode if targets.iter().all(|target| target.suffix == Suffix::Specific) => {
-                "its code is for one GPU only, so declare that arch with its `a` suffix"
-            }
-            _ => "build it for the variant's archs (build scripts get CUDAARCHS)",
+            steps.retain(|_| narrower.is_none());
         }
+        let waive = self.how_to_waive(path);
+        steps.extend(narrower.into_iter().chain([&*waive]));
+        steps.join("; or ")
     }
 
     /// `None` if no narrower list would pass.
@@ -161,5 +155,34 @@ impl Subject<'_> {
             }));
         }
         passing
+    }
+}
+
+fn how_to_mend(cause: Cause, claim: &super::Claim) -> &'static str {
+    match (claim, cause) {
+        (super::Claim::Gpus(_), Cause::Compiler) => "ship an NVRTC that knows this GPU",
+        (super::Claim::Gpus(_), Cause::Unsure) => "ship machine code or PTX for those very GPUs",
+        (super::Claim::Amd(_), Cause::Driver) => {
+            "install a ROCm that knows those GPUs, and is the one that it was built for"
+        }
+        (_, Cause::Unsure) => "ship code objects for those very GPUs",
+        _ => "install a build for those GPUs",
+    }
+}
+
+/// For code that the workspace compiled, and got for `held`.
+fn how_to_compile(recipe: &Recipe, held: Option<&ArchList>) -> String {
+    let variant = recipe.variant;
+    let has_several = variant.gpu.as_ref().is_some_and(|gpu| gpu.archs.sass.len() > 1);
+    let mut targets = held.into_iter().flat_map(|held| held.sass.union(&held.ptx)).peekable();
+    match recipe.one_arch_builder {
+        Some(name) if has_several && !variant.cargo.per_arch => {
+            format!("{name} compiles for one arch at a time, so set `one-per-arch: true` on the variant")
+        }
+        _ if targets.peek().is_some() && targets.all(|it| it.suffix == Suffix::Specific) => {
+            "its code is for one GPU only, so declare that arch with its `a` suffix".to_owned()
+        }
+        _ => "take the arch out of the build script's call to nvcc, which then compiles for the variant's `archs`"
+            .to_owned(),
     }
 }

@@ -22,7 +22,7 @@ mod variables;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use archfit::catalog::Catalog;
+use anyhow::Result;
 use archfit::cpu::CpuLevel;
 use archfit::gpu::{Branch, Capability, Chip, Vendor, claims_on};
 use archfit::inspect::Inspection;
@@ -37,6 +37,7 @@ use crate::oci::spec::Platform;
 use crate::oci::{Digest, Image};
 use crate::platform::System;
 use crate::support::finding::{Finding, Severity};
+use crate::workspace::{Project, crate_table};
 use coverage::Coverage;
 use labels::Labels;
 use layout::Recipe;
@@ -108,16 +109,19 @@ pub fn image(
 
 /// An image that archfit built. Its claim is the variant's, and it must also be what the config says.
 pub fn variant(
+    project: &Project,
     variant: &Variant,
-    declared: &Catalog,
     image: &Image,
     reader: &Reader,
-) -> Vec<Finding> {
-    let findings = match layout::read(variant, declared, image, reader) {
+) -> Result<Vec<Finding>> {
+    let declared = project.catalog_for(variant)?;
+    let builder =
+        crate_table::rows_of(project, variant, |row| row.one_per_arch).first().map(|it| it.name);
+    let findings = match layout::read(variant, &declared, builder, image, reader) {
         Ok((recipe, contents)) => against_recipe(&recipe, image, &contents),
         Err(error) => vec![layout::rebuild(format!("{error:#}"))],
     };
-    findings.into_iter().map(|finding| variant.mark(finding)).collect()
+    Ok(findings.into_iter().map(|finding| variant.mark(finding)).collect())
 }
 
 fn against_recipe(recipe: &Recipe, image: &Image, contents: &Contents) -> Vec<Finding> {

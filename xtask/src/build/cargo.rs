@@ -8,6 +8,7 @@ use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use archfit::binary::gpu_libraries::CudaLibrary;
+use cargo_metadata::diagnostic::DiagnosticLevel;
 use cargo_metadata::{CompilerMessage, Message};
 use xshell::Cmd;
 
@@ -32,6 +33,8 @@ pub(super) struct Artifacts {
     pub out_dirs: BTreeSet<(String, PathBuf)>,
     /// Where nvcc's script has left the PTX of what they compiled.
     pub kept_ptx: Option<PathBuf>,
+    /// The crates whose build script did not succeed, unless the compiler stopped the build.
+    pub unfinished: BTreeSet<String>,
 }
 
 impl Artifacts {
@@ -48,13 +51,13 @@ impl Artifacts {
         let stdout = child.stdout.take().context("cargo has no stdout")?;
         // Cargo says nothing while a build script runs, except on a terminal.
         let heartbeat = progress::heartbeat(format!("building {label}"));
-        let (mut hint, mut scripts) = (None, BTreeSet::new());
+        let (mut hint, mut is_rustcs_error) = (None, false);
         for message in Message::parse_stream(BufReader::new(stdout)) {
             match message? {
                 Message::CompilerArtifact(artifact) => {
                     let package = name_and_version(&artifact.package_id.repr);
                     if artifact.target.is_custom_build() {
-                        scripts.insert(package.0.clone());
+                        self.unfinished.insert(package.0.clone());
                     }
                     self.crates.insert(package, artifact.manifest_path.into());
                     if let Some(binary) = artifact.executable {
@@ -62,13 +65,14 @@ impl Artifacts {
                     }
                 }
                 Message::CompilerMessage(CompilerMessage { message, .. }) => {
+                    is_rustcs_error |= message.level == DiagnosticLevel::Error;
                     let text = message.rendered.unwrap_or(message.message);
                     hint = hint.or(missing_library_hint(&text));
                     progress::coloured_line(text.trim_end());
                 }
                 Message::BuildScriptExecuted(script) => {
                     let (name, _) = name_and_version(&script.package_id.repr);
-                    scripts.remove(&name);
+                    self.unfinished.remove(&name);
                     self.out_dirs.insert((name, script.out_dir.into()));
                     for path in script.linked_paths.iter().map(|path| path.as_str()) {
                         let folder = path.strip_prefix("native=").unwrap_or(path);
@@ -77,11 +81,12 @@ impl Artifacts {
                 }
                 _ => {}
             }
-            let names = first_few(scripts.iter().map(String::as_str).collect());
+            let names = first_few(self.unfinished.iter().map(String::as_str).collect());
             heartbeat
                 .say(names.map(|it| format!("build scripts to finish: {it}")).unwrap_or_default());
         }
         if !child.wait()?.success() {
+            self.unfinished.retain(|_| !is_rustcs_error);
             let message = "Cargo failed; its messages are above";
             return Err(hint.map_or(anyhow!(message), |hint| hinted(message, hint).into()));
         }

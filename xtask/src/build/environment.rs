@@ -21,6 +21,9 @@ use crate::workspace::{cargo, cpu_level};
 /// A prefix's two library folders, and the toolkit's stubs.
 const MOST_OWN_LIBRARY_FOLDERS: usize = 3;
 
+const CULIBOS: &str = "libculibos.a";
+const EMPTY_ARCHIVE: &[u8] = b"!<arch>\n";
+
 /// They would change nvcc's output behind the config's back.
 pub(super) const NVCC_FLAG_VARIABLES: [&str; 2] = ["NVCC_APPEND_FLAGS", "NVCC_PREPEND_FLAGS"];
 
@@ -34,6 +37,8 @@ pub struct Environment {
     own_libraries: Vec<PathBuf>,
     /// The CUDA runtime to link in place of the static one, which cannot be simulated.
     shared_runtime: Option<PathBuf>,
+    /// CUDA 13 has no libculibos, which crates still name. Only static CUDA libraries use it.
+    lacks_culibos: bool,
 }
 
 impl Environment {
@@ -55,6 +60,7 @@ impl Environment {
             programs: Vec::new(),
             own_libraries: Vec::new(),
             shared_runtime: None,
+            lacks_culibos: false,
         };
         for folder in shared.library_folders().iter().filter(|folder| folder.is_dir()) {
             environment.rustflags.extend(link_flags(folder));
@@ -68,9 +74,6 @@ impl Environment {
             let sysroot = shell_word(&format!("--sysroot={sysroot}"));
             environment.set(&format!("BINDGEN_EXTRA_CLANG_ARGS_{target}"), sysroot);
             environment.set("PKG_CONFIG_ALLOW_CROSS", "1".to_owned());
-            // In place of this machine's folders, whose libraries are for another CPU.
-            let folder = shared.folder.join("share/pkgconfig");
-            environment.set(&format!("PKG_CONFIG_LIBDIR_{target}"), text(&folder));
         }
         environment
     }
@@ -90,11 +93,13 @@ impl Environment {
             environment.own_libraries.extend(own.library_folders());
             if let Some(gpu) = gpu {
                 environment.add_toolkit(own, toolchain.shared.for_nvcc(gpu.toolkit), &gpu.archs)?;
-                let runtime = own.cuda_target().join("lib/libcudart.so");
+                let runtime_folder = own.cuda_target().join("lib");
+                let runtime = runtime_folder.join("libcudart.so");
                 if !variant.cargo.static_runtime && runtime.exists() {
                     environment.set("ARCHFIT_SHARED_RUNTIME", "1".to_owned());
                     environment.shared_runtime = Some(runtime);
                 }
+                environment.lacks_culibos = !runtime_folder.join(CULIBOS).exists();
                 environment.set("CUDA_COMPUTE_CAP", compute_cap(root, &gpu.archs));
             }
         }
@@ -154,8 +159,9 @@ impl Environment {
     }
 
     /// Gives the linker the variant's libraries through links in `folder`. The flags are then the
-    /// same whatever the packages, as they must be for sccache to find a crate.
-    pub(super) fn linking_through(mut self, folder: &Path) -> Result<Self> {
+    /// same whatever the packages, as they must be for sccache to find a crate. Those of `kept`
+    /// that the packages have are linked although no program calls them.
+    pub(super) fn linking_through(mut self, folder: &Path, kept: &[&str]) -> Result<Self> {
         let links: Vec<PathBuf> =
             (0..MOST_OWN_LIBRARY_FOLDERS).map(|number| folder.join(number.to_string())).collect();
         files::remove_folder(folder)?;
@@ -163,18 +169,31 @@ impl Environment {
         for (libraries, link) in self.own_libraries.iter().zip(&links) {
             symlink(libraries, link)?;
         }
-        self.own_libraries = links;
+        let own_libraries = std::mem::replace(&mut self.own_libraries, links);
 
         // rustc finds an empty static runtime first, and the linker is then given the shared one.
         let (first, script) = (folder.join("first"), folder.join("runtime.ld"));
         files::create_folder(&first)?;
-        let mut inputs = "/* Nothing to add. */".to_owned();
+        let mut inputs = "/* What archfit links besides. */\n".to_owned();
         if let Some(runtime) = &self.shared_runtime {
-            files::write(&first.join("libcudart_static.a"), b"!<arch>\n")?;
-            inputs = format!("INPUT(AS_NEEDED(\"{}\"))", runtime.display());
+            files::write(&first.join("libcudart_static.a"), EMPTY_ARCHIVE)?;
+            inputs += &format!("INPUT(AS_NEEDED(\"{}\"))\n", runtime.display());
+        }
+        if self.lacks_culibos {
+            files::write(&first.join(CULIBOS), EMPTY_ARCHIVE)?;
+        }
+        let find = |name: &str| own_libraries.iter().map(|it| it.join(name)).find(|it| it.exists());
+        // A shared library asks for the driver as libcuda.so.1, which no file of the toolkit is called.
+        if let Some(stub) = find("libcuda.so") {
+            inputs += &format!("INPUT(AS_NEEDED(\"{}\"))\n", stub.display());
+        }
+        for library in kept.iter().filter_map(|name| find(name)) {
+            inputs += &format!("INPUT(\"{}\")\n", library.display());
         }
         files::write(&script, inputs.as_bytes())?;
-        self.rustflags.push(format!("-Clink-arg={}", script.display()));
+        let script = text(&script);
+        let arguments = ["-Wl,--push-state,--no-as-needed", &script, "-Wl,--pop-state"];
+        self.rustflags.extend(arguments.map(|argument| format!("-Clink-arg={argument}")));
         Ok(self.searching_first(&first))
     }
 
@@ -241,6 +260,8 @@ impl Environment {
     fn add_prefix(&mut self, prefix: &Prefix) {
         for (name, folder) in [
             ("PKG_CONFIG_PATH", prefix.folder.join("lib/pkgconfig")),
+            // In place of this machine's own folders, which no lock covers.
+            ("PKG_CONFIG_LIBDIR", prefix.folder.join("share/pkgconfig")),
             ("CMAKE_PREFIX_PATH", prefix.folder.clone()),
         ] {
             let rest = self.variables.get(name).map(|rest| format!(":{rest}")).unwrap_or_default();
@@ -254,6 +275,7 @@ impl Environment {
         for (names, value) in [
             (&["NVCC", "CUDACXX"][..], text(&home.join("bin/nvcc"))),
             (&["CUDA_HOME", "CUDA_PATH", "CUDA_ROOT"], text(&home)),
+            (&["CUDA_LIBRARY_PATH", "CUDA_TOOLKIT_PATH", "CUDA_TOOLKIT_ROOT_DIR"], text(&home)),
             (&["NVCC_CCBIN", "CUDAHOSTCXX"], text(&shared.tool("g++"))),
             (&["CUDAARCHS", "CMAKE_CUDA_ARCHITECTURES"], cmake),
             (&["TORCH_CUDA_ARCH_LIST"], torch_arch_list(archs)),

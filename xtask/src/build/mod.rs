@@ -23,6 +23,8 @@ mod service;
 mod skeleton;
 mod stack;
 
+use std::path::Path;
+
 use anyhow::{Context, Result};
 
 use crate::config::{Tags, Variant};
@@ -30,7 +32,7 @@ use crate::engine::EngineChoice;
 use crate::image::contents::Reader;
 use crate::image::conventions::{BIN_FOLDER, FILES_LAYER, GATE, OWN_CODE_LABEL};
 use crate::image::record::{Built, Source};
-use crate::locks::Lock;
+use crate::locks::{Lock, needs};
 use crate::oci::{Node, Tree};
 use crate::platform::System;
 use crate::support::finding::Finding;
@@ -181,6 +183,12 @@ impl<'a> Builder<'a> {
             "driver stand-in",
             no_driver::tree(variant, stack.contents(), &toolchain.shared)?,
         )?;
+        let contents = stack.contents();
+        let has_files_in = |folder: &str| {
+            let folder = contents.real_path(folder).unwrap_or_else(|| folder.to_owned());
+            contents.files().any(|(path, _)| Path::new(path).starts_with(&folder))
+        };
+        needs::check_image(project, variant, |glob| contents.has_library(glob), has_files_in)?;
         let own_code = own_code::list(&own_files, stack.contents(), variant, toolchain)?;
         let pack = pack::assemble(
             project.catalog_for(variant)?,

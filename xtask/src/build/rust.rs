@@ -20,11 +20,12 @@ use super::gate;
 use super::sccache::Sccache;
 use crate::config::Variant;
 use crate::image::conventions::GATE;
+use crate::locks::needs;
 use crate::oci::Digest;
 use crate::support::{cache, files, progress};
 use crate::toolchain::Toolchain;
 use crate::workspace::graph::Graph;
-use crate::workspace::{Project, Sources, cargo, cpu_level};
+use crate::workspace::{Project, Sources, cargo, cpu_level, crate_table};
 
 /// In a target folder: the name that it has between builds.
 const NAME_FILE: &str = "archfit-name";
@@ -75,7 +76,7 @@ impl<'a> Compiler<'a> {
             common = self.workspace(variant, toolchain, &variant.label())?;
         }
         // The gate must start on any CPU, to say that the programs will not.
-        let needs_newer_cpu = cpu_level::of(&self.project.paths.root, variant)?.is_some();
+        let needs_newer_cpu = cpu_level::of(self.project, variant)?.is_some();
         if needs_newer_cpu || !common.binaries.contains_key(GATE) {
             let gate = gate::get(&toolchain.shared, variant.gpu.is_some())?;
             common.binaries.extend(gate.binaries);
@@ -124,7 +125,10 @@ impl<'a> Compiler<'a> {
 
         let lock = files::lock(&self.active.with_extension("lock"))?;
         let folder = self.activate(cache::key(&environment, &settings.profile).short())?;
-        let environment = environment.linking_through(&self.active.join("archfit-libraries"))?;
+        let kept = crate_table::rows_for(&linked, variant.gpu.is_some());
+        let kept = Vec::from_iter(kept.iter().filter_map(|it| it.row.keep_linked.as_deref()));
+        let links = self.active.join("archfit-libraries");
+        let environment = environment.linking_through(&links, &kept)?;
         let sccache = self.sccache.get_or_insert_with(|| Sccache::start(&project.paths));
         let in_folder = |subcommand: &str| -> Result<Cmd> {
             let command = cargo().args([subcommand, "--profile", &settings.profile]);
@@ -141,7 +145,7 @@ impl<'a> Compiler<'a> {
         let packages = artifacts.crates.iter().map(|((name, _), manifest)| (&**name, &**manifest));
         sources.end_build(packages, result.is_ok().then_some(artifacts.binaries.values()))?;
         self.deactivate()?;
-        result?;
+        result.map_err(|error| needs::explain(project, variant, &artifacts.unfinished, error))?;
 
         let moved = |path: &PathBuf| {
             path.strip_prefix(&self.active).map_or(path.clone(), |below| folder.join(below))

@@ -138,8 +138,7 @@ impl<'a> Checks<'a> {
             return Ok(pass.warnings.clone());
         }
         let _step = progress::step("Auditing", variant.label());
-        let findings =
-            audit::variant(variant, &self.project.catalog_for(variant)?, &built.image, self.reader);
+        let findings = audit::variant(self.project, variant, &built.image, self.reader)?;
         let program =
             self.reader.image(&built.image).ok().map(|contents| Program::inspect(&contents));
         built.record.audit = pass(variant, fingerprint, Evidence::Inspected, program, &findings);

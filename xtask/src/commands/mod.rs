@@ -197,7 +197,7 @@ fn dispatch(global: &Global, command: Command) -> Result<u8> {
         Command::Lock(args) => {
             reporting(global, |project, report| lock::run(project, &args, report))
         }
-        Command::Generate => reporting(global, |project, _| readme::write(project)),
+        Command::Generate => reporting(global, |project, _| readme::generate(project)),
         Command::Simulate(args) => simulate::run(global, &args),
         Command::Bundle(args) => bundle::run(&global.project()?, &args, global.json).map(|()| 0),
         Command::Inspect(args) => inspect::run(&args, &global.workspace, global.json),

@@ -27,6 +27,12 @@ impl Spec {
     pub fn match_spec(&self) -> Result<MatchSpec> {
         parse(&self.text)
     }
+
+    /// Whether `specs` name the package, and none of them chooses its build.
+    pub fn leave_build_open(specs: &[Self], package: &str) -> bool {
+        let mut own = specs.iter().filter(|spec| spec.package == package).peekable();
+        own.peek().is_some() && own.all(|spec| spec.match_spec().is_ok_and(|it| it.build.is_none()))
+    }
 }
 
 fn parse(text: &str) -> Result<MatchSpec> {

@@ -6,7 +6,6 @@ use crate::config::Variant;
 use crate::support::finding::Finding;
 use crate::workspace::Project;
 use crate::workspace::graph::{Graph, GraphError};
-use archfit::binary::gpu_libraries;
 
 pub(super) fn check(project: &Project) -> Vec<Finding> {
     let built =
@@ -59,9 +58,8 @@ fn graph_findings(project: &Project, variant: &Variant, selection: &[String]) ->
         .map(|own| own.name.as_str())
         .collect();
     // The workspace's own crates may be called anything; the audit reads what they compile to.
-    let found = graph.crates().filter(|(name, _)| {
-        variant.gpu.is_none() && gpu_libraries::is_cuda(name) && !members.contains(name)
-    });
+    let found =
+        graph.cuda_crates().filter(|(name, _)| variant.gpu.is_none() && !members.contains(name));
     found
         .map(|(name, version)| {
             let command =

@@ -1,7 +1,5 @@
 //! Finds the CUDA libraries that a build will link and its lock lacks, before the long compile.
 
-use std::collections::BTreeMap;
-
 use crate::config::{self, Variant};
 use crate::locks::Lock;
 use crate::support::finding::Finding;
@@ -17,21 +15,17 @@ pub fn check<'a>(
     project: &Project,
     variants: impl IntoIterator<Item = &'a Variant>,
 ) -> Vec<Finding> {
-    let mut graphs: BTreeMap<Vec<String>, Option<Graph>> = BTreeMap::new();
     let mut findings = Vec::new();
     for variant in variants {
         let cargo = &variant.cargo;
         let has_own_paths = OWN_SEARCH_PATHS.iter().any(|name| cargo.env.contains_key(*name));
-        if variant.gpu.is_none() || !cargo.builds_something() || has_own_paths {
+        if variant.gpu.is_none() || has_own_paths {
             continue;
         }
-        let packages = project.metadata().and_then(|metadata| metadata.packages_for(cargo));
-        let (Ok(packages), Ok(lock)) = (packages, Lock::read(&project.paths.lock(variant))) else {
-            continue;
-        };
-        let graph = (graphs.entry(cargo.selection(&packages, variant.target)))
-            .or_insert_with_key(|selection| Graph::read(&project.paths.root, selection).ok());
-        findings.extend(graph.as_ref().and_then(|graph| unlinkable(variant, graph, &lock)));
+        let lock = Lock::read(&project.paths.lock(variant));
+        if let (Some(graph), Ok(lock)) = (project.graph(variant), lock) {
+            findings.extend(unlinkable(variant, &graph, &lock));
+        }
     }
     findings
 }

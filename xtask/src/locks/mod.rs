@@ -8,6 +8,7 @@ mod manager;
 pub mod may_differ;
 mod narrowing;
 mod native;
+pub mod needs;
 pub mod platforms;
 pub mod python;
 mod tools;
@@ -20,6 +21,7 @@ use crate::workspace::Project;
 
 pub use conda::{Closure, Lock, LockedBase, Package, spec_texts};
 pub use manager::{Manager, normalise};
+pub use native::how_to_agree;
 pub use tools::LockedTools;
 
 /// All findings about the native and Python locks, Cargo.lock and the files that the config names.
@@ -30,7 +32,8 @@ pub fn check(project: &Project) -> Vec<Finding> {
         [native::check(&project.config, &project.paths, used), python].concat()
     };
     let (locks, crates) = rayon::join(ours, || crates::check(project));
-    [locks, crates, narrowing::check(project), missing_inputs(project)].concat()
+    [locks, crates, needs::check(project), narrowing::check(project), missing_inputs(project)]
+        .concat()
 }
 
 /// Whether solving `variant` again would change nothing that its own settings ask for.

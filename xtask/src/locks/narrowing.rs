@@ -1,42 +1,40 @@
-//! Finds the archs that cudaforge, which builds candle's kernels, will compile for fewer GPUs than
-//! the config declares. The audit would find that too, but only after the long compile.
-
-use std::collections::BTreeMap;
+//! Finds the archs that a crate, such as candle's cudaforge, will compile for fewer GPUs than the
+//! config declares. The audit would find that too, but only after the long compile.
 
 use archfit::gpu::{ArchList, Fit, Suffix, Target, claims_on};
 
 use crate::config::Variant;
 use crate::support::finding::{Finding, Severity};
 use crate::support::progress;
-use crate::workspace::graph::Graph;
-use crate::workspace::{Project, cargo};
+use crate::workspace::{Project, cargo, crate_table};
 
-const CRATE: &str = "cudaforge";
+const CUDAFORGE: &str = "cudaforge";
 
 /// What cannot be read here is left to the other checks, which say why.
 pub(super) fn check(project: &Project) -> Vec<Finding> {
-    if !cargo::has_locked(&project.paths.root, CRATE) {
-        return Vec::new();
-    }
-    let mut uses_it: BTreeMap<Vec<String>, bool> = BTreeMap::new();
     let mut findings = Vec::new();
-    for variant in &project.config.variants {
-        let (cargo, narrowed) = (&variant.cargo, narrowed_archs(variant));
-        let is_told_otherwise = !cargo.uses_toolkit || cargo.env.contains_key("CUDA_COMPUTE_CAP");
-        if narrowed.is_empty() || is_told_otherwise || !cargo.builds_something() {
+    for variant in project.config.variants.iter().filter(|it| it.cargo.uses_toolkit) {
+        let Some(gpu) = &variant.gpu else { continue };
+        let (env, narrowed) = (&variant.cargo.env, narrowed_archs(variant));
+        if !narrowed.is_empty()
+            && !env.contains_key("CUDA_COMPUTE_CAP")
+            && cargo::has_locked(&project.paths.root, CUDAFORGE)
+            && project.graph(variant).is_some_and(|graph| graph.has(CUDAFORGE))
+        {
+            let report =
+                |(declared, to): &(ArchList, Target)| report(variant, CUDAFORGE, declared, *to);
+            findings.extend(narrowed.iter().filter_map(report));
+        }
+        if env.contains_key("CMAKE_CUDA_ARCHITECTURES") {
             continue;
         }
-        let Ok(packages) = project.metadata().and_then(|it| it.packages_for(cargo)) else {
-            continue;
-        };
-        let has_crate = |selection: &Vec<String>| {
-            Graph::read(&project.paths.root, selection).is_ok_and(|graph| graph.has(CRATE))
-        };
-        if *uses_it.entry(cargo.selection(&packages, variant.target)).or_insert_with_key(has_crate)
-        {
-            findings.extend(
-                narrowed.iter().filter_map(|(declared, to)| report(variant, declared, *to)),
-            );
+        for need in crate_table::rows_of(project, variant, |row| !row.narrows.is_empty()) {
+            for &arch in gpu.archs.sass.iter().filter(|arch| arch.suffix == Suffix::None) {
+                if need.row.narrows.contains(&arch.capability.sm()) {
+                    let to = Target { suffix: Suffix::Specific, ..arch };
+                    findings.extend(report(variant, need.name, &gpu.archs, to));
+                }
+            }
         }
     }
     findings
@@ -60,18 +58,21 @@ fn narrowed_archs(variant: &Variant) -> Vec<(ArchList, Target)> {
     narrowed
 }
 
-fn report(variant: &Variant, declared: &ArchList, narrowed: Target) -> Option<Finding> {
+fn report(variant: &Variant, name: &str, declared: &ArchList, narrowed: Target) -> Option<Finding> {
     let arch = narrowed.capability.sm();
-    let lost = claims_on(declared, variant.target.platform)
-        .into_iter()
-        .filter(|claim| narrowed.sass_fit(claim.gpu) != Fit::Yes);
+    let mut compiled = declared.clone();
+    compiled.sass.retain(|target| target.capability != narrowed.capability);
+    compiled.ptx.retain(|target| target.capability != narrowed.capability);
+    compiled.sass.insert(narrowed);
+    let claims = claims_on(declared, variant.target.platform).into_iter();
+    let lost = claims.filter(|claim| compiled.fit(claim.gpu) != Fit::Yes);
     let lost: Vec<String> = lost.map(|claim| claim.to_string()).collect();
-    let message = format!("{CRATE} will compile {arch} as {narrowed}");
+    let message = format!("{name} will compile {arch} as {narrowed}");
     if lost.is_empty() {
         progress::status("Note", format_args!("{}: {message}, which loses no GPU", variant.name));
         return None;
     }
-    let family = if arch >= 100 && declared.ptx.is_empty() {
+    let family = if name == CUDAFORGE && arch >= 100 && declared.ptx.is_empty() {
         format!(", or as {arch}f, with toolkit 12.9 or later, to keep its family")
     } else {
         String::new()

@@ -6,7 +6,7 @@ use wildmatch::WildMatch;
 
 use super::may_differ;
 use super::platforms;
-use crate::config::{self, Config, Variant};
+use crate::config::{self, Config, Spec, Variant};
 use crate::locks::{Lock, Package, spec_texts};
 use crate::platform::System;
 use crate::support::finding::Finding;
@@ -41,7 +41,7 @@ pub(super) fn check<'a>(
 }
 
 pub(super) fn check_one(variant: &Variant, lock: &Lock) -> Vec<Finding> {
-    [against_config, completeness, platforms::tools, cuda_in_cpu]
+    [against_config, completeness, platforms::tools, cuda_in_cpu, cpu_in_gpu]
         .iter()
         .flat_map(|check| check(variant, lock))
         .collect()
@@ -63,6 +63,10 @@ pub(super) fn check_together<'a>(
 
 pub(super) fn relock(message: String) -> Finding {
     Finding::error(message, format!("run `{} lock`", tool::name()))
+}
+
+pub fn how_to_agree() -> String {
+    format!("run `{} lock`; if they must differ, add it to `may-differ`", tool::name())
 }
 
 fn pin(package: &Package) -> String {
@@ -136,6 +140,25 @@ fn cuda_in_cpu(variant: &Variant, lock: &Lock) -> Vec<Finding> {
         .collect()
 }
 
+/// The solver refuses these. Here, with no channel to ask, they are known by their build strings.
+fn cpu_in_gpu(variant: &Variant, lock: &Lock) -> Vec<Finding> {
+    if variant.gpu.is_none() {
+        return Vec::new();
+    }
+    let specs = [&variant.shared_packages[..], &variant.packages].concat();
+    let is_for_cpus = |package: &&Package| {
+        package.build().split('_').any(|word| word == "cpu")
+            && Spec::leave_build_open(&specs, &package.name)
+    };
+    let finding = |Package { name, file, .. }: &Package| {
+        Finding::error(
+            format!("a GPU variant locks {file}, a build without CUDA"),
+            format!("run `{} lock`; to keep that build, write `{name} * *cpu*`", tool::name()),
+        )
+    };
+    lock.packages.iter().filter(is_for_cpus).map(finding).collect()
+}
+
 /// Catches a shared package that one lock has lost along with the record of who needs it.
 fn shared_everywhere(locks: &[(&Variant, Lock)], target: System) -> Vec<Finding> {
     let closures: Vec<_> = locks
@@ -188,11 +211,7 @@ fn agreement<'a>(
                     pin(package),
                     pin(first)
                 );
-                let hint = format!(
-                    "run `{} lock`; if they must differ, add it to `may-differ`",
-                    tool::name()
-                );
-                findings.push(variant.mark(Finding::error(message, hint)));
+                findings.push(variant.mark(Finding::error(message, how_to_agree())));
             }
             used.extend(excuses);
         }
@@ -200,7 +219,17 @@ fn agreement<'a>(
     // A pattern may also be for a package that bases install, which only `images` sees.
     let bases = config.one_of_each().filter(|variant| variant.base.is_some()).count();
     let all_were_read = locks.len() == config.variants.len() && bases < 2;
-    let is_used = |pattern: &String| used.contains(pattern) || may_differ::is_uid(pattern);
+    // With one GPU variant, there is nothing to compare its toolkit with.
+    let is_for_one_lock = |pattern: &String| {
+        let pattern = WildMatch::new(pattern);
+        let holders = locks
+            .iter()
+            .filter(|(_, lock)| lock.packages.iter().any(|it| pattern.matches(&it.name)));
+        BTreeSet::from_iter(holders.map(|(variant, _)| &variant.name)).len() == 1
+    };
+    let is_used = |pattern: &String| {
+        used.contains(pattern) || may_differ::is_uid(pattern) || is_for_one_lock(pattern)
+    };
     let idle = config.may_differ.iter().filter(|pattern| all_were_read && !is_used(pattern));
     findings.extend(idle.map(|pattern| {
         may_differ::idle(pattern, "`may-differ`", format!("delete it from {}", config::PATH))

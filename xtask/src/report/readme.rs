@@ -20,14 +20,21 @@ const END: &str = "<!-- /archfit:tags -->";
 /// A line that is indented further is code.
 const DEEPEST_INDENT: usize = 3;
 
-pub fn write(project: &Project) -> Result<()> {
-    let Some(text) = updated_readme(project)? else {
+/// Says so if there is nothing to do.
+pub fn generate(project: &Project) -> Result<()> {
+    if !write(project)? {
         let why = format_args!("the table is current, or {README} has no `{START}`");
         progress::status("Unchanged", why);
-        return Ok(());
-    };
+    }
+    Ok(())
+}
+
+/// Whether it had a table to bring up to date.
+pub fn write(project: &Project) -> Result<bool> {
+    let Some(text) = updated_readme(project)? else { return Ok(false) };
     let path = project.paths.root.join(README);
-    replace_content(&path, &text).with_context(|| files::cannot_write(&path))
+    replace_content(&path, &text).with_context(|| files::cannot_write(&path))?;
+    Ok(true)
 }
 
 pub fn check(project: &Project) -> Result<Option<Finding>> {

@@ -8,13 +8,14 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use anyhow::{Result, anyhow};
+use archfit::binary::gpu_libraries;
 use archfit::gpu::CudaVersion;
 use rattler::install::{Installer, Reporter, Transaction};
 use rattler::package_cache::PackageCache;
 use rattler_conda_types::{
     GenericVirtualPackage, MatchSpec, PrefixRecord, RepoDataRecord, Subdir, Version,
 };
-use rattler_repodata_gateway::Gateway;
+use rattler_repodata_gateway::{Gateway, RepoData};
 use rattler_solve::{SolverImpl, SolverTask, resolvo};
 use tokio::runtime::Runtime;
 
@@ -48,7 +49,7 @@ pub struct Solution {
 #[derive(Clone, Copy)]
 pub struct Gpu<'a> {
     pub toolkit: CudaVersion,
-    /// Only these can hold a package to a build without CUDA. Another variant's choice cannot.
+    /// Only these can hold a dependency to a build without CUDA. Another variant's choice cannot.
     pub own_pins: &'a [Package],
 }
 
@@ -79,6 +80,33 @@ impl Solver {
         self.solve_for(None, specs, &[], preferred)
     }
 
+    /// Whether the channel has nothing that matches.
+    pub fn lacks(&self, spec: &Spec) -> Result<bool> {
+        Ok(self.query(vec![spec.match_spec()?], false)?.iter().all(RepoData::is_empty))
+    }
+
+    /// Every CUDA build of `package`, newest first.
+    pub fn cuda_builds(&self, package: &str) -> Result<Vec<Package>> {
+        let found = self.query(vec![Spec::new(package)?.match_spec()?], false)?;
+        let builds = found.iter().flat_map(|repodata| repodata.iter());
+        let mut builds = Vec::from_iter(builds.filter(|it| needs_cuda(&with_driver_stated(it))));
+        builds.sort_by(|one, other| other.package_record.cmp(&one.package_record));
+        builds.into_iter().map(locked).collect()
+    }
+
+    fn query(&self, specs: Vec<MatchSpec>, with_dependencies: bool) -> Result<Vec<RepoData>> {
+        let subdirs = [self.system.conda_subdir.parse::<Subdir>()?, Subdir::NoArch];
+        let query = self.gateway.query([channel(CHANNEL)?], subdirs, specs);
+        let query = query.recursive(with_dependencies).into_future();
+        let available = self.runtime.block_on(query).explain(|| {
+            hinted(
+                format!("cannot read {CHANNEL}"),
+                format!("behind a mirror, set {}", mirror::VARIABLE),
+            )
+        })?;
+        Ok(available.into_iter().collect())
+    }
+
     /// Keeps every package of `pinned`. With a `gpu`, conda-forge's CUDA builds can be chosen too.
     pub fn solve_for(
         &self,
@@ -88,26 +116,27 @@ impl Solver {
         preferred: &[Package],
     ) -> Result<Solution> {
         let specs: Vec<MatchSpec> = named.iter().map(Spec::match_spec).collect::<Result<_>>()?;
-        let subdirs = [self.system.conda_subdir.parse::<Subdir>()?, Subdir::NoArch];
-        let query = self.gateway.query([channel(CHANNEL)?], subdirs, specs.clone()).recursive(true);
-        let available = (self.runtime.block_on(query.into_future())).explain(|| {
-            hinted(
-                format!("cannot read {CHANNEL}"),
-                format!("behind a mirror, set {}", mirror::VARIABLE),
-            )
-        })?;
-        let available = available.iter().flat_map(|repodata| repodata.iter());
-        let available: Vec<_> = available.map(without_driver_constraint).collect();
+        let found = self.query(specs.clone(), true)?;
+        let available = found.iter().flat_map(|repodata| repodata.iter());
+        let available: Vec<_> = available.map(with_driver_stated).collect();
         let records = || available.iter().map(|record| &**record);
         let cuda_builds: HashSet<(&str, String)> =
             records().filter(|record| needs_cuda(record)).map(name_and_file).collect();
-        let with_cuda: HashSet<&str> = cuda_builds.iter().map(|(name, _)| *name).collect();
+        let mut with_cuda: HashSet<&str> = cuda_builds.iter().map(|(name, _)| *name).collect();
+        // The query left out the versions that a spec rules out.
+        for name in named.iter().map(|spec| &*spec.package).filter(|_| gpu.is_some()) {
+            if !self.cuda_builds(name)?.is_empty() {
+                with_cuda.insert(name);
+            }
+        }
         let lacks_cuda = |name: &str, file: &str| {
             with_cuda.contains(name) && !cuda_builds.contains(&(name, file.to_owned()))
         };
         let may_stay = |package: &&Package| {
             gpu.is_none_or(|gpu| {
-                !lacks_cuda(&package.name, &package.file) || gpu.own_pins.contains(package)
+                !lacks_cuda(&package.name, &package.file)
+                    || gpu.own_pins.contains(package)
+                        && !Spec::leave_build_open(named, &package.name)
             })
         };
         let pinned: HashSet<(&str, String)> =
@@ -152,7 +181,7 @@ impl Solver {
             let records = resolvo::Solver.solve(task)?.records;
             let mut without_cuda = Vec::new();
             for (name, file) in records.iter().map(name_and_file) {
-                if gpu.is_some() && leaves_build_open(named, name) && lacks_cuda(name, &file) {
+                if gpu.is_some() && Spec::leave_build_open(named, name) && lacks_cuda(name, &file) {
                     without_cuda.push(name.to_owned());
                 }
             }
@@ -162,8 +191,8 @@ impl Solver {
         // The solver goes by the version first, and the newest may have no CUDA build yet.
         let (mut solution, mut insisted) = (solve(&[])?, Vec::new());
         for name in solution.without_cuda.clone() {
-            let is_pinned = files.contains_key(&*name)
-                || pinned.iter().any(|pin| pin.package_record.name.as_normalized() == name);
+            let is_pinned =
+                pinned.iter().any(|pin| pin.package_record.name.as_normalized() == name);
             if !is_pinned
                 && let Ok(better) = solve(&[&insisted[..], slice::from_ref(&name)].concat())
             {
@@ -175,16 +204,15 @@ impl Solver {
     }
 }
 
-/// Whether `specs` name the package, and none of them chooses its build.
-fn leaves_build_open(specs: &[Spec], package: &str) -> bool {
-    let mut own = specs.iter().filter(|spec| spec.package == package).peekable();
-    own.peek().is_some() && own.all(|spec| spec.match_spec().is_ok_and(|it| it.build.is_none()))
-}
-
-/// ffmpeg, say, only constrains the driver, for a feature that it can do without. That must not
-/// keep it out of a variant with an older toolkit.
-fn without_driver_constraint(record: &RepoDataRecord) -> Cow<'_, RepoDataRecord> {
+/// So that a record depends on the driver if it is a CUDA build, and is free of it otherwise.
+fn with_driver_stated(record: &RepoDataRecord) -> Cow<'_, RepoDataRecord> {
     let mut record = Cow::Borrowed(record);
+    // Some of libtorch's have only their build string to say so.
+    if gpu_libraries::is_cuda(record.package_record.build.as_ref()) && !needs_cuda(&record) {
+        record.to_mut().package_record.depends.push(CUDA.to_owned());
+    }
+    // ffmpeg, say, only constrains the driver, for a feature that it can do without. That must not
+    // keep it out of a variant with an older toolkit.
     if record.package_record.constrains.iter().any(|spec| spec.starts_with(CUDA)) {
         record.to_mut().package_record.constrains.retain(|spec| !spec.starts_with(CUDA));
     }

@@ -4,7 +4,7 @@ use std::env;
 use std::path::{Component, Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
-use cargo_metadata::PackageId;
+use cargo_metadata::{DependencyKind, PackageId};
 use xshell::{Cmd, Shell};
 
 use crate::config;
@@ -166,6 +166,18 @@ impl Metadata {
 
 pub fn bins(package: &Package) -> impl Iterator<Item = &str> {
     package.targets.iter().filter(|target| target.is_bin()).map(|target| &*target.name)
+}
+
+/// Whether the package's build script names a CUDA source.
+pub fn compiles_kernels(package: &Package) -> bool {
+    let mut scripts = package.targets.iter().filter(|target| target.is_custom_build());
+    scripts.any(|it| std::fs::read_to_string(&it.src_path).is_ok_and(|text| text.contains(".cu\"")))
+}
+
+/// What the package's features call `name`, if it depends on that directly.
+pub fn dependency_name<'a>(package: &'a Package, name: &str) -> Option<&'a str> {
+    let mut used = package.dependencies.iter().filter(|it| it.kind == DependencyKind::Normal);
+    used.find(|it| it.name == name).map(|it| &**it.rename.as_ref().unwrap_or(&it.name))
 }
 
 impl config::Cargo {

@@ -7,6 +7,7 @@ use anyhow::{Context, Result, ensure};
 use archfit::cpu::CpuLevel;
 use xshell::Shell;
 
+use super::{Project, crate_table};
 use crate::config::Variant;
 use crate::platform::System;
 use crate::support::hint::hinted;
@@ -28,7 +29,8 @@ pub fn rustflags(root: &Path, variant: &Variant) -> Result<Vec<String>> {
 }
 
 /// `None` where any x86-64 CPU will do.
-pub fn of(root: &Path, variant: &Variant) -> Result<Option<CpuLevel>> {
+pub fn of(project: &Project, variant: &Variant) -> Result<Option<CpuLevel>> {
+    let root = &project.paths.root;
     if !variant.cargo.builds_something() {
         return Ok(None);
     }
@@ -37,6 +39,7 @@ pub fn of(root: &Path, variant: &Variant) -> Result<Option<CpuLevel>> {
         let flags = variant.cargo.env.get(name).cloned().or_else(|| env::var(name).ok());
         lists.push((name, as_rustc_options(&flags.unwrap_or_default())));
     }
+    lists.push(("crates", set_by_crates(project, variant)));
     let mut level = None;
     for (name, options) in lists {
         ensure!(
@@ -56,6 +59,18 @@ pub fn of(root: &Path, variant: &Variant) -> Result<Option<CpuLevel>> {
         }
     }
     Ok(level)
+}
+
+/// What crates turn on by themselves, unless a variable tells them not to.
+fn set_by_crates(project: &Project, variant: &Variant) -> Vec<String> {
+    let is_off = |name: &str| {
+        let value = variant.cargo.env.get(name).cloned().or_else(|| env::var(name).ok());
+        value.is_some_and(|it| ["OFF", "0", "FALSE", "NO"].contains(&&*it.to_ascii_uppercase()))
+    };
+    let rows = crate_table::rows_of(project, variant, |row| !row.cpu_features.is_empty());
+    let features = rows.iter().flat_map(|it| &it.row.cpu_features);
+    let features = features.filter(|(variable, _)| !is_off(variable));
+    features.map(|(_, feature)| format!("-Ctarget-feature=+{feature}")).collect()
 }
 
 /// The options that choose instructions, in any of the spellings that rustc takes.

@@ -4,11 +4,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, anyhow};
-use archfit::binary::gpu_libraries::CudaLibrary;
+use archfit::binary::gpu_libraries::{self, CudaLibrary};
 use archfit::gpu::CudaVersion;
 use xshell::{Cmd, Shell};
 
-use super::cargo;
+use super::{cargo, crate_table};
+
+/// It only looks for a toolkit, so crates depend on it with CUDA off too.
+const CUDA_FINDER: &str = "find_cuda_helper";
 
 /// By each crate's name and version.
 #[derive(Default)]
@@ -98,14 +101,43 @@ impl Graph {
         self.0.keys().map(|(name, version)| (&**name, &**version))
     }
 
+    /// Those that a build without CUDA cannot have.
+    pub fn cuda_crates(&self) -> impl Iterator<Item = (&str, &str)> {
+        let switched = Vec::from_iter(crate_table::switched_to_cuda(self));
+        self.crates().filter(move |(name, _)| {
+            gpu_libraries::is_cuda(name) && *name != CUDA_FINDER || switched.contains(name)
+        })
+    }
+
+    /// Whether any crate is known to.
+    pub fn uses_cuda(&self) -> bool {
+        self.cuda_crates().next().is_some()
+            || crate_table::rows_for(self, true).iter().any(|need| need.row.toolkit.is_some())
+    }
+
+    /// The command that lets `package` name the features of a crate that it has through others.
+    pub fn how_to_depend_on(&self, name: &str, package: &cargo::Package) -> String {
+        let version = self.copies(name).map(|(version, _)| format!("@{version}")).next();
+        format!(
+            "cargo add {name}{} --no-default-features --package {}",
+            version.unwrap_or_default(),
+            package.name
+        )
+    }
+
     pub fn has(&self, name: &str) -> bool {
         self.crates().any(|(own, _)| own == name)
     }
 
+    /// The version and the features of each copy of a crate.
+    pub fn copies(&self, name: &str) -> impl Iterator<Item = (&str, &BTreeSet<String>)> {
+        let copies = self.0.iter().filter(move |((own, _), _)| own == name);
+        copies.map(|((_, version), it)| (version.trim_start_matches('v'), &it.features))
+    }
+
     pub fn cudarc(&self) -> Option<Cudarc> {
-        let copies = self.0.iter().filter(|((name, _), _)| name == "cudarc");
-        let features: BTreeSet<&str> =
-            copies.flat_map(|(_, it)| &it.features).map(String::as_str).collect();
+        let features = self.copies("cudarc").flat_map(|(_, features)| features);
+        let features: BTreeSet<&str> = features.map(String::as_str).collect();
         let linking = match features.contains("dynamic-linking") {
             true => Linking::Dynamic,
             false if features.contains("static-linking") => Linking::Static,

@@ -4,6 +4,7 @@ pub mod cargo;
 mod checkout;
 mod copy;
 pub mod cpu_level;
+pub mod crate_table;
 mod dockerignore;
 mod git;
 pub mod graph;

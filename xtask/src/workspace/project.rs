@@ -1,9 +1,10 @@
 //! A config together with the Cargo workspace that gives it packages and a version.
 
+use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::Read;
 use std::path::Path;
-use std::sync::OnceLock;
+use std::sync::{Arc, Mutex, OnceLock};
 
 use anyhow::{Context, Result};
 use archfit::catalog::Catalog;
@@ -12,6 +13,7 @@ use archfit::cpu::CpuLevel;
 use super::cargo::{Metadata, Package};
 use super::cpu_level;
 use super::git::{self, History};
+use super::graph::Graph;
 use super::paths::Paths;
 use crate::config::{self, Config, Stamp, Template, Variant};
 use crate::support::digest::Digest;
@@ -24,6 +26,8 @@ pub struct Project {
     /// Of the file that `config` was read from, if there is one.
     config_digest: Option<Digest>,
     metadata: OnceLock<Metadata>,
+    /// By the arguments that select a build.
+    graphs: Mutex<BTreeMap<Vec<String>, Option<Arc<Graph>>>>,
     /// One for each variant.
     cpu_levels: OnceLock<Vec<Option<CpuLevel>>>,
     history: OnceLock<History>,
@@ -37,6 +41,7 @@ impl Project {
             config,
             config_digest: None,
             metadata: OnceLock::new(),
+            graphs: Mutex::default(),
             cpu_levels: OnceLock::new(),
             history: OnceLock::new(),
             branch: OnceLock::new(),
@@ -96,6 +101,19 @@ impl Project {
         }
         let metadata = Metadata::read(&self.paths.root)?;
         Ok(self.metadata.get_or_init(|| metadata))
+    }
+
+    /// The crates that `variant` compiles. `None` if Cargo cannot say, which `check` explains.
+    pub fn graph(&self, variant: &Variant) -> Option<Arc<Graph>> {
+        let cargo = &variant.cargo;
+        if !cargo.builds_something() {
+            return None;
+        }
+        let packages = self.metadata().and_then(|metadata| metadata.packages_for(cargo)).ok()?;
+        let mut graphs = self.graphs.lock().ok()?;
+        let read =
+            |selection: &Vec<String>| Graph::read(&self.paths.root, selection).ok().map(Arc::new);
+        graphs.entry(cargo.selection(&packages, variant.target)).or_insert_with_key(read).clone()
     }
 
     /// The package that names and versions the images.
@@ -168,7 +186,7 @@ impl Project {
             return Ok(levels);
         }
         let variants = self.config.one_of_each();
-        let levels = variants.map(|variant| cpu_level::of(&self.paths.root, variant));
+        let levels = variants.map(|variant| cpu_level::of(self, variant));
         let levels = levels.collect::<Result<_>>()?;
         Ok(self.cpu_levels.get_or_init(|| levels))
     }

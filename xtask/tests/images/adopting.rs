@@ -5,6 +5,8 @@ use serde_json::json;
 use crate::support::{Run, Workspace, docker, repository_root, tool_in};
 use crate::{image, sample_fatbin};
 
+const EMBEDS: &str = "fn main() { std::hint::black_box(include_bytes!(\"../k.fatbin\")); }";
+
 fn build_example(name: &str) -> Run {
     Run::of(tool_in(&repository_root().join("examples").join(name)).arg("images")).succeeds()
 }
@@ -42,15 +44,38 @@ fn the_example_that_uses_bindgen_cuda_gets_each_variants_own_arch() {
     );
 }
 
+#[test]
+#[ignore = "needs the toolchain and Docker: run `cargo xtask ci`"]
+fn the_https_example_is_executed_in_both_gpu_images_from_the_config_of_init() {
+    let fresh = Workspace::example("https");
+    let committed = fresh.read("docker/images.yaml");
+    std::fs::remove_dir_all(fresh.path("docker")).unwrap();
+    fresh.run(&["init"]).succeeds();
+    let smoke = "# smoke: [\"https\", --your-arguments]";
+    fresh.edit("docker/images.yaml", smoke, "smoke: [https, request]\nsmoke-server: true");
+    assert_eq!(fresh.read("docker/images.yaml"), committed);
+
+    let example = repository_root().join("examples/https");
+    let run = Run::of(tool_in(&example).args(["images", "--json"])).succeeds();
+    assert!(!run.stderr.contains("warning"), "{}", run.stderr);
+    let images = run.json()["images"].take();
+    let row = |it: &serde_json::Value| json!([it["variant"], it["run"]["result"], it["program"]]);
+    assert_eq!(
+        json!(Vec::from_iter(images.as_array().unwrap().iter().map(row))),
+        json!([
+            ["cuda", "passed", "executed"],
+            ["cuda-legacy", "passed", "executed"],
+            ["cpu", "passed", "none"]
+        ])
+    );
+}
+
 /// A program that embeds what nvcc makes for `arch`, in a workspace without git.
 fn with_build_script(skip_if_present: bool, arch: &str) -> Workspace {
     let workspace = Workspace::gate_only("cargo: { package: app }");
     workspace.write("Cargo.toml", "[package]\nname = 'app'\nversion = '1.0.0'\nedition = '2024'\n");
     workspace.write("k.cu", "__global__ void k(int *x) { *x = 1; }");
-    workspace.write(
-        "src/main.rs",
-        "fn main() { std::hint::black_box(include_bytes!(\"../k.fatbin\")); }",
-    );
+    workspace.write("src/main.rs", EMBEDS);
     let script = format!(
         r#"fn main() {{
             let names = ["CUDAARCHS", "CMAKE_CUDA_ARCHITECTURES", "TORCH_CUDA_ARCH_LIST", "CUDA_COMPUTE_CAP"];
@@ -73,7 +98,19 @@ fn a_build_script_that_ignores_the_list_fails_the_audit_unless_it_is_waived() {
     workspace.run(&["images", "cuda"]).fails_with(&[
         "got 75-real;86-real;120 75-real;86-real;120 7.5;8.6;12.0+PTX 75",
         "cuda: /usr/local/bin/app has no code for 7.5, 12.0, newer GPUs (+PTX)",
-        "one-per-arch",
+        "hint: take the arch out of the build script's call to nvcc, which then compiles for the variant's `archs`\n",
+    ]);
+    workspace.write_app("bindgen_cuda = { path = 'crates/bindgen_cuda', optional = true }");
+    workspace.edit(
+        "docker/images.yaml",
+        "  cuda:\n",
+        "  cuda:\n    cargo: { features: [bindgen_cuda] }\n",
+    );
+    workspace.write_crate("bindgen_cuda", "1.0.0", "");
+    workspace.write("src/main.rs", EMBEDS);
+    workspace.lock_crates();
+    workspace.run(&["images", "cuda"]).fails_with(&[
+        "hint: bindgen_cuda compiles for one arch at a time, so set `one-per-arch: true` on the variant\n",
     ]);
     workspace.edit(
         "docker/images.yaml",

@@ -220,3 +220,26 @@ fn without_a_smoke_command_the_images_own_must_load() {
     workspace.edit("docker/images.yaml", "/usr/bin/ls", "/bin/sh");
     workspace.run(&["images", "cpu"]).succeeds();
 }
+
+#[test]
+#[ignore = "needs the toolchain and Docker: run `cargo xtask ci`"]
+fn a_base_must_bring_what_a_crate_needs_at_run_time_and_the_config_leaves_out() {
+    let workspace =
+        Workspace::gate_only("base: { dockerfile: Dockerfile }\ncargo: { package: app }");
+    workspace.write(".dockerignore", "target");
+    write_distribution(&workspace, "");
+    workspace.write_app("cubecl-cuda = { path = 'crates/cubecl-cuda', optional = true }");
+    workspace.edit(
+        "docker/images.yaml",
+        "  cuda:\n",
+        "  cuda:\n    cargo: { features: [cubecl-cuda] }\n",
+    );
+    workspace.write_crate("cubecl-cuda", "1.0.0", "");
+    workspace.lock_crates();
+    let images = || workspace.run(&["images", "cuda", "--no-smoke"]);
+    workspace.write("rootfs/usr/lib/libnvrtc.so.13", "");
+    images()
+        .fails_with(&["CUDA's headers, and the base lacks that", "to: /usr/local/cuda/include"]);
+    workspace.write("rootfs/usr/local/cuda/include/cuda_runtime.h", "");
+    assert!(!images().logs(&["Auditing cuda"]).stderr.contains("cubecl-cuda compiles"));
+}

@@ -4,7 +4,7 @@ use archfit_xtask::config::Config;
 
 use crate::support::Workspace;
 
-const CUDARC_FEATURES: &str = "driver = []\nnvrtc = []\ncublas = []\ncurand = []\ndynamic-linking = []\n\
+const CUDARC_FEATURES: &str = "driver = []\nnccl = []\nnvrtc = []\ncublas = []\ncurand = []\ndynamic-linking = []\n\
     cuda-version-from-build-system = []\ncuda-12060 = []\ncuda-12080 = []\ncuda-13000 = []";
 const CANDLE: &str = "candle-core = { path = 'crates/candle-core' }";
 
@@ -14,17 +14,11 @@ fn add_crates(workspace: &Workspace, manifest: &str) {
         cudarc = { path = '../cudarc', optional = true, features = ['driver', 'nvrtc', 'cublas', \
         'curand', 'dynamic-linking', 'cuda-version-from-build-system'] }\n\
         [features]\ncuda = ['dep:cudarc', 'dep:cudaforge']";
-    for (folder, name, rest) in [
-        ("", "app", format!("[workspace]\nexclude = ['crates']\n[dependencies]\n{manifest}")),
-        ("crates/candle-core/", "candle-core", candle.to_owned()),
-        ("crates/cudaforge/", "cudaforge", String::new()),
-        ("crates/cudarc/", "cudarc", format!("[features]\n{CUDARC_FEATURES}")),
-    ] {
-        let head = format!("[package]\nname = '{name}'\nversion = '1.0.0'\nedition = '2024'");
-        workspace.write(&format!("{folder}Cargo.toml"), format!("{head}\n{rest}"));
-        workspace.write(&format!("{folder}src/lib.rs"), "");
-    }
-    workspace.write("src/main.rs", "fn main() {}");
+    workspace.write_app(manifest);
+    workspace.write_crate("candle-core", "1.0.0", candle);
+    workspace.write_crate("cubecl-cuda", "1.0.0", "");
+    workspace.write_crate("cudaforge", "1.0.0", "");
+    workspace.write_crate("cudarc", "1.0.0", &format!("[features]\n{CUDARC_FEATURES}"));
 }
 
 fn cudarc(features: &str) -> String {
@@ -94,6 +88,14 @@ fn cudarc_gets_the_libraries_that_it_loads_and_only_toolkits_that_suit_its_bindi
     assert_eq!(init(&cudarc("'driver', 'cuda-12060'")).0, ["cuda 13.0", "cuda-legacy 12.6", "cpu"]);
     assert_eq!(init(&cudarc("'driver', 'cublas', 'cuda-12060'")).0, ["cuda 12.9", "cpu"]);
     assert_eq!(init(&cudarc("'driver', 'cuda-13000'")).0, ["cuda 13.0", "cpu"]);
+}
+
+#[test]
+fn burn_gets_no_nccl_and_a_program_that_asks_cudarc_for_it_does() {
+    let features = "'driver', 'nvrtc', 'nccl', 'cuda-12060'";
+    assert_holds(&init(&cudarc(features)).1, &["libnccl.so"]);
+    let burn = format!("cubecl-cuda.path = 'crates/cubecl-cuda'\n{}", cudarc(features));
+    assert!(!init(&burn).1.contains("nccl"));
 }
 
 #[test]

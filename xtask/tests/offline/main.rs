@@ -8,6 +8,7 @@ mod claims;
 mod compare_locks;
 mod config;
 mod crate_graph;
+mod crate_table;
 mod inspect;
 mod job_summary;
 mod layers;

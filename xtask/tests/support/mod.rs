@@ -1,6 +1,7 @@
 //! Scratch workspaces, and `cargo-archfit` run in them as a user would.
 #![allow(dead_code)] // Each test crate uses a part.
 
+mod channel;
 pub mod compiled;
 pub mod foreign;
 pub mod transcript;
@@ -145,6 +146,23 @@ impl Workspace {
         let text = self.read(relative);
         assert!(text.contains(from), "`{from}` is not in {relative}");
         self.write(relative, text.replacen(from, to, 1));
+    }
+
+    /// An empty crate in `crates/NAME`. `rest` follows its manifest's `[package]`.
+    pub fn write_crate(&self, name: &str, version: &str, rest: &str) {
+        let head = format!("[package]\nname = '{name}'\nversion = '{version}'\nedition = '2024'");
+        self.write(&format!("crates/{name}/Cargo.toml"), format!("{head}\n{rest}"));
+        self.write(&format!("crates/{name}/src/lib.rs"), "");
+    }
+
+    /// The package `app`, which does nothing. `rest` follows its `[dependencies]` line.
+    pub fn write_app(&self, rest: &str) {
+        let head = "[package]\nname = 'app'\nversion = '1.0.0'\nedition = '2024'";
+        self.write(
+            "Cargo.toml",
+            format!("{head}\n[workspace]\nexclude = ['crates']\n[dependencies]\n{rest}"),
+        );
+        self.write("src/main.rs", "fn main() {}");
     }
 
     pub fn lock_crates(&self) {

@@ -102,6 +102,9 @@ impl Ci<'_> {
     }
 
     fn lint_examples(&self) -> Result<()> {
+        for program in self.project.paths.root.join("xtask/tests/stacks/programs").read_dir()? {
+            self.check_format(&program?.path())?;
+        }
         for entry in self.project.paths.root.join("examples").read_dir()? {
             let (name, root) = entry.map(|entry| (entry.file_name(), entry.path()))?;
             if !root.join("Cargo.toml").exists() {

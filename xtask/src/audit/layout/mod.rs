@@ -26,12 +26,15 @@ pub(super) struct Recipe<'a> {
     pub declared: &'a Catalog,
     /// The layers that archfit wrote, without the base.
     pub own_contents: Contents,
+    /// The crate of its build that compiles for one arch at a time.
+    pub one_arch_builder: Option<&'static str>,
 }
 
 /// With the files of all layers.
 pub(super) fn read<'a>(
     variant: &'a Variant,
     declared: &'a Catalog,
+    one_arch_builder: Option<&'static str>,
     image: &Image,
     reader: &Reader,
 ) -> Result<(Recipe<'a>, Contents)> {
@@ -42,7 +45,7 @@ pub(super) fn read<'a>(
             own_contents.apply(&changes);
         }
     }
-    Ok((Recipe { variant, declared, own_contents }, contents))
+    Ok((Recipe { variant, declared, own_contents, one_arch_builder }, contents))
 }
 
 pub(super) fn check(subject: &Subject, recipe: &Recipe) -> Vec<Finding> {

@@ -19,11 +19,9 @@ fn the_hint_for_missing_code_fits_the_cause() {
         Case::cuda(declared, "").with("/opt/app", gpu_code(&[held], 525))
     };
     holding("[75, 90]", "75 90").finds(&[]);
-    holding("[75, 90]", "75").finds(&["for 9.0; it holds SASS [75], PTX [] hint: if its build"]);
-    holding("[75, 90]", "70 75").finds(&["hint: build it for the variant's archs"]);
-    holding("[90]", "75").finds(&["hint: build it for the variant's archs"]);
+    holding("[75, 90]", "75").finds(&["for 9.0; it holds SASS [75], PTX [] hint: declare only"]);
+    holding("[90]", "75").finds(&["hint: install a build for those GPUs"]);
     holding("[90+PTX]", "90").finds(&["newer GPUs (+PTX)"]);
-    holding("[80]", "90a").finds(&["hint: its code is for one GPU only"]);
 }
 
 #[test]
@@ -43,7 +41,9 @@ fn a_rejected_list_comes_with_one_that_passes_and_with_the_waiver() {
         ("[75, 80]", "75 86", "[75, 86]"),
     ] {
         let with = |archs| Case::cuda(archs, "").with("/opt/lib", gpu_code(&[held], 525));
-        with(declared).finds(&[&format!("only `archs: {passing}`; or list it under `waivers`")]);
+        with(declared).finds(&[&format!(
+            "hint: declare only `archs: {passing}`; or list it under `waivers`"
+        )]);
         with(passing).finds(&[]);
     }
     Case::cuda("[60, 75, 90]", "waivers: [{ file: flash, reason: optional }]")
@@ -51,7 +51,7 @@ fn a_rejected_list_comes_with_one_that_passes_and_with_the_waiver() {
         .with("/opt/lib", gpu_code(&["75 90"], 525))
         .finds(&["waived: optional", "only `archs: [75, 90]`"]);
     let hopper = Case::cuda("[75]", "").with("/opt/lib", gpu_code(&["90"], 525));
-    hopper.finds(&["get CUDAARCHS); or list it under `waivers`"]);
+    hopper.finds(&["hint: install a build for those GPUs; or list it under `waivers`"]);
 }
 
 #[test]

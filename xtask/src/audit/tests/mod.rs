@@ -142,8 +142,12 @@ impl Case {
             manifest: Manifest::new(Descriptor::of(spec::CONFIG, &[0; 1000]), Vec::new()),
             config: serde_json::from_value(config).unwrap(),
         };
-        let recipe =
-            Recipe { variant: &self.variant, declared: &self.declared, own_contents: contents() };
+        let recipe = Recipe {
+            variant: &self.variant,
+            declared: &self.declared,
+            own_contents: contents(),
+            one_arch_builder: None,
+        };
         let found: Vec<String> = against_recipe(&recipe, &image, &contents())
             .iter()
             .map(|finding| finding.to_string().replace("\n ", ""))

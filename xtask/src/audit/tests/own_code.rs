@@ -28,6 +28,16 @@ fn a_gap_in_one_own_module_is_an_error_and_a_librarys_is_not() {
 }
 
 #[test]
+fn own_code_that_lacks_an_arch_gets_the_one_remedy() {
+    let own = |declared: &str, held: &str| {
+        let app = Case::cuda(declared, "").with(APP, gpu_code(&[held], 525));
+        listing(&app, Digest::of(b""), &[0])
+    };
+    own("[75, 90]", "75").finds(&["hint: take the arch out of the build script's call to nvcc"]);
+    own("[80]", "90a").finds(&["hint: its code is for one GPU only"]);
+}
+
+#[test]
 fn the_list_of_own_modules_must_be_there_and_true() {
     let app = Case::cuda("[80]", "").with(APP, gpu_code(&["80"], 525));
     let untrue = "error: the label dev.archfit.own-code does not describe the image's files";
@@ -52,6 +62,14 @@ fn the_stand_in_for_libcuda_passes_only_off_the_loaders_path() {
     app.finds(&["cannot start on a machine without the driver"]);
     let app = app.with("/usr/share/archfit/no-driver/libcuda.so.1", library("libcuda.so.1"));
     app.finds(&[]);
+    let linking = |needed: &[&str]| {
+        elf(Binary {
+            needed: needed.iter().map(|it| it.to_string()).collect(),
+            ..Binary::default()
+        })
+    };
+    let twice = app.with(APP, linking(&["libcuda.so.1", "libggml.so"]));
+    twice.with("/usr/lib64/libggml.so", linking(&["libcuda.so.1"])).finds(&[]);
     app.with_run(|run| run.env[1] += ":/usr/share/archfit/./no-driver/")
         .finds(&["which can shadow the host's"]);
 }

@@ -1,26 +1,18 @@
 //! Reads a package's crate graph for how its CUDA build is switched on, and what that build needs.
 
 use std::path::Path;
+use std::slice;
 
 use anyhow::{Result, bail};
 use archfit::gpu::CudaVersion;
+use indexmap::IndexSet;
 
 use crate::platform::System;
 use crate::support::hint::hinted;
-use crate::workspace::cargo::Package;
-use crate::workspace::graph::{Cudarc, Graph, GraphError};
+use crate::workspace::cargo::{self, Package};
+use crate::workspace::crate_table::{self, Need};
+use crate::workspace::graph::{Cudarc, Graph, GraphError, Linking};
 use archfit::binary::gpu_libraries;
-
-/// Crates whose `cuda` feature a package can use without having one of its own.
-const CANDLE: [&str; 3] = ["candle-core", "candle-nn", "candle-transformers"];
-
-/// A build crate that compiles for one arch only.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum KernelBuilder {
-    BindgenCuda,
-    /// From 90 on it adds the `a` suffix, which ties the code to that one GPU.
-    Cudaforge,
-}
 
 pub(super) struct Needs {
     /// What the GPU variants turn on.
@@ -29,22 +21,51 @@ pub(super) struct Needs {
     pub cpu_defaults: Option<Vec<String>>,
     /// False where no choice of features leaves the CUDA crates out.
     pub has_cpu_build: bool,
-    pub kernel_builder: Option<KernelBuilder>,
     pub cudarc: Option<Cudarc>,
     /// The toolkits that cudarc has bindings for. Empty where any will do.
     pub known_toolkits: Vec<CudaVersion>,
+    /// What the crate table says of each build.
+    pub cpu_rows: Vec<Need>,
+    pub gpu_rows: Vec<Need>,
 }
 
 impl Needs {
+    /// The crate that compiles for one arch at a time.
+    pub fn one_arch_builder(&self) -> Option<&Need> {
+        self.gpu_rows.iter().find(|need| need.row.one_per_arch)
+    }
+
     pub fn read(root: &Path, package: &Package) -> Result<Self> {
-        let gpu_features = gpu_features(package);
+        let mut gpu_features = Vec::from_iter(own_feature(package));
         let defaults = package.features.get("default").cloned().unwrap_or_default();
         let others: Vec<String> =
             defaults.iter().filter(|name| !turns_on_cuda(package, name)).cloned().collect();
         let cpu = graph(root, package, &others)?;
+        gpu_features.extend(further_switches(
+            root,
+            package,
+            &[&defaults[..], &gpu_features].concat(),
+        )?);
         let gpu = graph(root, package, &[&defaults[..], &gpu_features].concat())?;
+        if let Some(off) = crate_table::switched_off(&gpu).first()
+            && gpu_features.is_empty()
+            && !gpu.uses_cuda()
+            && !cargo::compiles_kernels(package)
+        {
+            bail!(hinted(
+                format!(
+                    "{} {}, and no dependency of {} can turn it on",
+                    off.name, off.why, package.name
+                ),
+                format!("run `{}`, and then `init` again", gpu.how_to_depend_on(off.name, package))
+            ));
+        }
 
-        let cudarc = gpu.cudarc();
+        let (mut cudarc, gpu_rows) = (gpu.cudarc(), crate_table::rows_for(&gpu, true));
+        if let Some(cudarc) = cudarc.as_mut().filter(|it| it.linking == Linking::AtRunTime) {
+            let spare = Vec::from_iter(gpu_rows.iter().flat_map(|need| &need.row.does_without));
+            cudarc.libraries.retain(|library| !spare.iter().any(|name| *name == library.name));
+        }
         let known_toolkits = match &cudarc {
             Some(Cudarc { version: None, .. }) => {
                 let qualified = |name: &String| match name.contains('/') {
@@ -55,17 +76,13 @@ impl Needs {
             }
             _ => Vec::new(),
         };
-        let builders =
-            [("cudaforge", KernelBuilder::Cudaforge), ("bindgen_cuda", KernelBuilder::BindgenCuda)];
-        let is_cuda_crate =
-            |(name, _): (&str, &str)| package.name != name && gpu_libraries::is_cuda(name);
+        let always_has_cuda = cpu.cuda_crates().any(|(name, _)| package.name != name)
+            || gpu_features.is_empty() && cargo::compiles_kernels(package);
         Ok(Self {
             cpu_defaults: (others.len() < defaults.len()).then_some(others),
-            has_cpu_build: !cpu.crates().any(is_cuda_crate),
-            kernel_builder: builders
-                .into_iter()
-                .find(|(name, _)| gpu.has(name))
-                .map(|(_, kind)| kind),
+            has_cpu_build: !always_has_cuda,
+            cpu_rows: if always_has_cuda { Vec::new() } else { crate_table::rows_for(&cpu, false) },
+            gpu_rows,
             gpu_features,
             cudarc,
             known_toolkits,
@@ -73,8 +90,8 @@ impl Needs {
     }
 }
 
-/// The package's own switch, or else candle's.
-fn gpu_features(package: &Package) -> Vec<String> {
+/// The package's own switch.
+fn own_feature(package: &Package) -> Option<String> {
     let own =
         package.features.keys().filter(|name| *name != "default" && turns_on_cuda(package, name));
     // An optional dependency gets a feature of its own name, which is rarely the whole switch.
@@ -82,14 +99,31 @@ fn gpu_features(package: &Package) -> Vec<String> {
         let is_dependency = package.dependencies.iter().any(|dependency| dependency.name == **name);
         (*name != "cuda", is_dependency, *name != "gpu", !name.contains("cuda"), name.len())
     };
-    if let Some(name) = own.min_by_key(rank) {
-        return vec![name.clone()];
+    own.min_by_key(rank).cloned()
+}
+
+/// The features of its dependencies that turn CUDA on in a crate where `features` leave it off.
+fn further_switches(
+    root: &Path,
+    package: &Package,
+    features: &[String],
+) -> Result<IndexSet<String>> {
+    let mut switches = IndexSet::new();
+    for off in crate_table::switched_off(&graph(root, package, features)?) {
+        let inverted = [selection(root, package, features), vec![format!("--invert={}", off.name)]];
+        let users = Graph::read(root, &inverted.concat()).unwrap_or_default();
+        for name in users.crates().filter_map(|(name, _)| cargo::dependency_name(package, name)) {
+            let switch = format!("{name}/{}", off.feature);
+            // Cargo fails if there is no such feature.
+            let with = graph(root, package, &[features, slice::from_ref(&switch)].concat());
+            if with
+                .is_ok_and(|it| crate_table::switched_off(&it).iter().all(|it| it.name != off.name))
+            {
+                switches.insert(switch);
+            }
+        }
     }
-    let used = package.dependencies.iter().filter(|dependency| {
-        CANDLE.contains(&&*dependency.name)
-            && dependency.kind == cargo_metadata::DependencyKind::Normal
-    });
-    used.map(|used| format!("{}/cuda", used.rename.as_ref().unwrap_or(&used.name))).collect()
+    Ok(switches)
 }
 
 /// Whether the feature, or one that it turns on, is named like CUDA.
@@ -108,7 +142,7 @@ fn turns_on_cuda(package: &Package, feature: &str) -> bool {
 }
 
 /// With exactly these features on. Cargo writes Cargo.lock if there is none.
-fn graph(root: &Path, package: &Package, features: &[String]) -> Result<Graph> {
+fn selection(root: &Path, package: &Package, features: &[String]) -> Vec<String> {
     let mut selection = vec![
         format!("--package={}", package.name),
         format!("--target={}", System::DEFAULT.rust_target),
@@ -117,7 +151,11 @@ fn graph(root: &Path, package: &Package, features: &[String]) -> Result<Graph> {
     let named = features.iter().filter(|name| !name.starts_with("dep:"));
     selection.extend(named.map(|name| format!("--features={name}")));
     selection.extend(root.join("Cargo.lock").exists().then(|| "--locked".to_owned()));
-    match Graph::read(root, &selection) {
+    selection
+}
+
+fn graph(root: &Path, package: &Package, features: &[String]) -> Result<Graph> {
+    match Graph::read(root, &selection(root, package, features)) {
         Ok(graph) => Ok(graph),
         Err(GraphError::StaleLock) => {
             bail!(hinted(
@@ -127,7 +165,7 @@ fn graph(root: &Path, package: &Package, features: &[String]) -> Result<Graph> {
         }
         Err(GraphError::Other(error)) => bail!(hinted(
             format!("Cargo cannot resolve the crates:\n{error}"),
-            "without a network, run `cargo fetch` beforehand"
+            "mend Cargo.toml as that says; without a network, run `cargo fetch` beforehand"
         )),
     }
 }

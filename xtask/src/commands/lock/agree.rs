@@ -25,7 +25,7 @@ pub(super) fn solve<'a>(
     let request = Request { project, solver, earlier: &earlier, kept: &[], limits: &[] };
     if !current.is_empty()
         && let Ok(solved) = (Request { kept: current, ..request }).solve()
-        && locks::agree(config, &solved.locks)
+        && locks::agree(config, &solved)
     {
         return Ok(solved);
     }
@@ -72,5 +72,5 @@ fn limits_for(config: &Config, solved: &Solved) -> Vec<Spec> {
 }
 
 fn unexcused<'a>(config: &Config, solved: &'a Solved) -> impl Iterator<Item = Difference<'a>> {
-    differences(&solved.locks).into_iter().filter(|it| !config.lets_differ(it.name))
+    differences(solved).into_iter().filter(|it| !config.lets_differ(it.name))
 }

@@ -25,7 +25,6 @@ pub(super) fn run(project: &Project, args: &Args, report: &mut Report) -> Result
             earlier.push((variant, Lock::read(&path).context("no lock was changed")?));
         }
     }
-    let mut findings = Vec::new();
     earlier.retain(|_| !args.update);
     let mut current = earlier.clone();
     current.retain(|(variant, lock)| locks::is_current(project, variant, lock));
@@ -35,17 +34,18 @@ pub(super) fn run(project: &Project, args: &Args, report: &mut Report) -> Result
         "the locks were kept, but their check"
     } else {
         // Written only once all are solved, so that a failure leaves the old set whole.
-        let solved = agree::solve(project, earlier, &current)?;
-        for (variant, lock) in solved.locks {
+        for (variant, lock) in agree::solve(project, earlier, &current)? {
             lock.write(&project.paths.lock(variant))?;
             let count = lock.all_packages().count();
             progress::status("Locked", format_args!("{} with {count} packages", variant.label()));
         }
-        findings = solved.warnings;
         "the locks were written, but their check"
     };
     readme::write(project)?;
-    findings.extend(locks::check(project));
+    let mut findings = locks::check(project);
+    for finding in findings.iter_mut().filter(|finding| finding.hint == locks::how_to_agree()) {
+        finding.hint = "no version suits both, so add it to `may-differ`".to_owned();
+    }
     report.warnings = finding::conclude(stage, findings)?;
     Ok(())
 }

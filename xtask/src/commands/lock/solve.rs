@@ -1,13 +1,13 @@
 //! Solves each variant's lock, as close as it can to the others and to what was locked before.
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
+use indexmap::IndexSet;
 
 use crate::config::{self, Role, Spec, Tools, Variant};
-use crate::locks::{Lock, LockedBase, LockedTools, Package, certificates};
+use crate::locks::{Lock, LockedBase, LockedTools, Package, certificates, needs};
 use crate::platform::System;
 use crate::registry;
-use crate::support::finding::Finding;
-use crate::support::hint::{Explain, hinted};
+use crate::support::hint::{Explain, Hinted, hinted};
 use crate::support::progress;
 use crate::toolchain::{Gpu, Solver};
 use crate::workspace::Project;
@@ -22,27 +22,33 @@ pub(super) struct Request<'a, 'b> {
     pub limits: &'b [Spec],
 }
 
-#[derive(Default)]
-pub(super) struct Solved<'a> {
-    pub locks: Vec<(&'a Variant, Lock)>,
-    pub warnings: Vec<Finding>,
-}
+pub(super) type Solved<'a> = Vec<(&'a Variant, Lock)>;
 
 impl<'a> Request<'a, '_> {
     pub fn solve(&self) -> Result<Solved<'a>> {
-        let mut solved = Solved::default();
+        let mut solved = Solved::new();
         for target in System::ALL {
             let variants = self.project.config.variants.iter();
-            let mut variants = variants.filter(|it| it.target == target).peekable();
-            let Some(first) = variants.peek() else { continue };
+            let variants = Vec::from_iter(variants.filter(|it| it.target == target));
+            let Some(first) = variants.first() else { continue };
             let solver = self.solver.on(target, self.limits);
             let shared = self.solve_shared(&solver, first)?;
-            for variant in variants {
-                match self.kept.iter().find(|(other, _)| other.key() == variant.key()) {
-                    Some(kept) => solved.locks.push(kept.clone()),
-                    None => self.solve_variant(&solver, variant, &shared, &mut solved)?,
+            let solve_all = |shared: &[Package]| {
+                let mut solved = solved.clone();
+                for variant in &variants {
+                    match self.kept.iter().find(|(other, _)| other.key() == variant.key()) {
+                        Some(kept) => solved.push(kept.clone()),
+                        None => self.solve_variant(&solver, variant, shared, &mut solved)?,
+                    }
                 }
-            }
+                anyhow::Ok(solved)
+            };
+            solved = solve_all(&shared).or_else(|error| {
+                let others = variants.iter().filter(|_| self.kept.is_empty());
+                let others = others.filter_map(|it| shared_to_suit(&solver, it, &shared).ok());
+                let mut others = others.filter(|other| other.iter().any(|it| !shared.contains(it)));
+                others.find_map(|other| solve_all(&other).ok()).ok_or(error)
+            })?;
         }
         Ok(solved)
     }
@@ -84,7 +90,7 @@ impl<'a> Request<'a, '_> {
         let own_pins = own.map_or(&[][..], |lock| &lock.packages);
         // What an earlier variant chose comes first, so that the locks agree wherever they can.
         // The others' old pins come last, so that a new variant does not move them.
-        let known: Vec<&Lock> = (solved.locks.iter().chain(self.kept).map(|(_, lock)| lock))
+        let known: Vec<&Lock> = (solved.iter().chain(self.kept).map(|(_, lock)| lock))
             .chain(own)
             .chain(self.earlier.iter().map(|(_, lock)| lock))
             .collect();
@@ -96,12 +102,20 @@ impl<'a> Request<'a, '_> {
             kept.chain(same_platform.flat_map(|lock| &lock.packages)).cloned().collect();
         let specs = [&variant.shared_packages[..], &variant.packages].concat();
         let gpu = variant.gpu.as_ref().map(|gpu| Gpu { toolkit: gpu.toolkit, own_pins });
-        let solution = solver.solve_for(gpu, &specs, shared, &preferred).explain(|| {
+        let solution = solver.solve_for(gpu, &specs, shared, &preferred);
+        let is_absent = |spec: &&Spec| solver.lacks(spec).unwrap_or(false);
+        let solution = solution.explain(|| {
+            let absent = variant.packages.iter().find(is_absent);
+            let remedy =
+                absent.and_then(|it| needs::other_release(self.project, variant, &it.package));
             hinted(
                 format!("cannot solve {} with the shared packages pinned", variant.label()),
-                hint(variant),
+                remedy.unwrap_or_else(|| hint(variant)),
             )
         })?;
+        if let Some(package) = solution.without_cuda.first() {
+            bail!(self.without_cuda(variant, package, &solver.cuda_builds(package)?));
+        }
 
         let (name, packages) = (&variant.name, solution.packages()?);
         let mut lock =
@@ -110,16 +124,42 @@ impl<'a> Request<'a, '_> {
         lock.base = base.map(|image| pin_base(image, known.iter().copied())).transpose()?;
         let certificates = certificates::to_pin(&self.project.paths.root, variant, &lock);
         for tools in variant.tools.iter().chain(&certificates) {
-            let settled = solved.locks.iter().chain(self.kept);
+            let settled = solved.iter().chain(self.kept);
             let done = settled.flat_map(|(_, lock)| &lock.tools).find(|it| it.is_for(tools));
             lock.tools.push(match done {
                 Some(done) => done.clone(),
                 None => self.solve_tools(variant, tools, &known)?,
             });
         }
-        solved.warnings.extend(solution.without_cuda.iter().map(|name| cpu_build(variant, name)));
-        solved.locks.push((variant, lock));
+        solved.push((variant, lock));
         Ok(())
+    }
+
+    /// The error for a `package` that has the CUDA `builds`, none of which fits `variant`.
+    fn without_cuda(&self, variant: &Variant, package: &str, builds: &[Package]) -> Hinted {
+        let name = |it: &Package| {
+            let names_toolkit = |word: &&str| word.len() > "cuda".len() && word.starts_with("cuda");
+            let toolkit = it.build().split('_').find(names_toolkit);
+            format!("{} ({})", it.version, toolkit.unwrap_or(it.build()))
+        };
+        let newest = IndexSet::<String>::from_iter(builds.iter().map(name)).into_iter().take(4);
+        let message = format!(
+            "{} would get {package} without CUDA; the newest builds with it are {}",
+            variant.label(),
+            Vec::from_iter(newest).join(", ")
+        );
+        let mut specs = variant.packages.iter().filter(|spec| spec.package == package);
+        let is_release_absent = specs.any(|spec| !builds.iter().any(|it| it.satisfies(spec)));
+        let other_release = needs::other_release(self.project, variant, package);
+        let remedy = match other_release.as_deref() {
+            _ if variant.shared_packages.iter().any(|spec| spec.package == package) => {
+                "move it from the top level to each variant's own `packages`"
+            }
+            Some(remedy) if is_release_absent => remedy,
+            _ if is_release_absent => "ask for one of those versions",
+            _ => "set `toolkit` to that of one of them",
+        };
+        hinted(message, format!("{remedy}; to keep the CPU build, write `{package} * *cpu*`"))
     }
 
     /// They prefer the packages of this variant on the machine that runs them, and so share its
@@ -173,11 +213,13 @@ fn hint(variant: &Variant) -> String {
     }
 }
 
-fn cpu_build(variant: &Variant, package: &str) -> Finding {
-    variant.mark(Finding::warning(
-        format!("{package} is locked to a build without CUDA, though conda-forge has one with it"),
-        format!("for that one, list `{package} * *cuda*` in this variant's own `packages`"),
-    ))
+/// The shared packages as `variant` would have them alone, and otherwise as in `shared`. libtorch,
+/// say, needs another OpenMP than the compiler would choose.
+fn shared_to_suit(solver: &Solver, variant: &Variant, shared: &[Package]) -> Result<Vec<Package>> {
+    let gpu = variant.gpu.as_ref().map(|gpu| Gpu { toolkit: gpu.toolkit, own_pins: &[] });
+    let specs = [&variant.shared_packages[..], &variant.packages].concat();
+    let alone = solver.solve_for(gpu, &specs, &[], shared)?.packages()?;
+    solver.solve(&variant.shared_packages, &alone)?.packages()
 }
 
 /// Keeps the digest that one of `known` already has for the image.
