@@ -36,7 +36,7 @@ pub fn of(project: &Project, variant: &Variant) -> Result<Option<CpuLevel>> {
     }
     let mut lists = vec![("RUSTFLAGS", codegen_options(&rustflags(root, variant)?))];
     for name in ["CFLAGS", "CXXFLAGS"] {
-        let flags = variant.cargo.env.get(name).cloned().or_else(|| env::var(name).ok());
+        let flags = build_variable(variant, name);
         lists.push((name, as_rustc_options(&flags.unwrap_or_default())));
     }
     lists.push(("crates", set_by_crates(project, variant)));
@@ -61,10 +61,15 @@ pub fn of(project: &Project, variant: &Variant) -> Result<Option<CpuLevel>> {
     Ok(level)
 }
 
+/// As a build script gets it.
+fn build_variable(variant: &Variant, name: &str) -> Option<String> {
+    variant.cargo.env.get(name).cloned().or_else(|| env::var(name).ok())
+}
+
 /// What crates turn on by themselves, unless a variable tells them not to.
 fn set_by_crates(project: &Project, variant: &Variant) -> Vec<String> {
     let is_off = |name: &str| {
-        let value = variant.cargo.env.get(name).cloned().or_else(|| env::var(name).ok());
+        let value = build_variable(variant, name);
         value.is_some_and(|it| ["OFF", "0", "FALSE", "NO"].contains(&&*it.to_ascii_uppercase()))
     };
     let rows = crate_table::rows_of(project, variant, |row| !row.cpu_features.is_empty());

@@ -41,12 +41,13 @@ impl Needs {
         let others: Vec<String> =
             defaults.iter().filter(|name| !turns_on_cuda(package, name)).cloned().collect();
         let cpu = graph(root, package, &others)?;
-        gpu_features.extend(further_switches(
-            root,
-            package,
-            &[&defaults[..], &gpu_features].concat(),
-        )?);
-        let gpu = graph(root, package, &[&defaults[..], &gpu_features].concat())?;
+        let features = [&defaults[..], &gpu_features].concat();
+        let mut gpu = graph(root, package, &features)?;
+        let switches = further_switches(root, package, &features, &gpu);
+        if !switches.is_empty() {
+            gpu_features.extend(switches);
+            gpu = graph(root, package, &[&defaults[..], &gpu_features].concat())?;
+        }
         if let Some(off) = crate_table::switched_off(&gpu).first()
             && gpu_features.is_empty()
             && !gpu.uses_cuda()
@@ -107,9 +108,10 @@ fn further_switches(
     root: &Path,
     package: &Package,
     features: &[String],
-) -> Result<IndexSet<String>> {
+    with_features: &Graph,
+) -> IndexSet<String> {
     let mut switches = IndexSet::new();
-    for off in crate_table::switched_off(&graph(root, package, features)?) {
+    for off in crate_table::switched_off(with_features) {
         let inverted = [selection(root, package, features), vec![format!("--invert={}", off.name)]];
         let users = Graph::read(root, &inverted.concat()).unwrap_or_default();
         for name in users.crates().filter_map(|(name, _)| cargo::dependency_name(package, name)) {
@@ -123,7 +125,7 @@ fn further_switches(
             }
         }
     }
-    Ok(switches)
+    switches
 }
 
 /// Whether the feature, or one that it turns on, is named like CUDA.
